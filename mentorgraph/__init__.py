@@ -1,0 +1,73 @@
+"""Let an app's users get work done by chat, safely."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mentorgraph.errors import (
+    AccessDenied,
+    ActionError,
+    ApprovalPending,
+    DefinitionError,
+    InvalidInput,
+    MentorError,
+    ModelError,
+    StaleConfirmation,
+    StorageError,
+    ThreadBusy,
+)
+from mentorgraph.limits import Limits
+from mentorgraph.reply import Confirmation, Reply
+from mentorgraph.user import User
+
+if TYPE_CHECKING:
+    from mentorgraph.catalog.decorators import CallContext, Confirm, action, agent, per_call
+    from mentorgraph.chat import Chat
+    from mentorgraph.graph.routing import ModelRouter
+    from mentorgraph.mentor import Mentor
+
+# Imported on first use, so that the command line and the pytest plugin start without LangGraph.
+_HOMES = {
+    "CallContext": "catalog.decorators",
+    "Chat": "chat",
+    "Confirm": "catalog.decorators",
+    "Mentor": "mentor",
+    "ModelRouter": "graph.routing",
+    "action": "catalog.decorators",
+    "agent": "catalog.decorators",
+    "per_call": "catalog.decorators",
+}
+
+__all__ = [
+    "AccessDenied",
+    "ActionError",
+    "ApprovalPending",
+    "CallContext",
+    "Chat",
+    "Confirm",
+    "Confirmation",
+    "DefinitionError",
+    "InvalidInput",
+    "Limits",
+    "Mentor",
+    "MentorError",
+    "ModelError",
+    "ModelRouter",
+    "Reply",
+    "StaleConfirmation",
+    "StorageError",
+    "ThreadBusy",
+    "User",
+    "action",
+    "agent",
+    "per_call",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mentorgraph' has no attribute {name!r}")
+        return getattr(import_module(f"mentorgraph.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

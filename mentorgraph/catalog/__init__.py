@@ -1,0 +1,1 @@
+"""What exists: decorated classes and definition files become one validated, immutable catalog."""

@@ -1,0 +1,167 @@
+"""Assembles the catalog, and reports every mistake in it at once."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from mentorgraph.catalog.actions import NAME_RULE, VALID_NAME, builders
+from mentorgraph.catalog.decorators import AGENT_MARK, AgentMark
+from mentorgraph.catalog.entries import (
+    COORDINATOR,
+    GATE,
+    NO_SPECIALIST,
+    ROUTE_TOOL,
+    ROUTER,
+    Action,
+    Agent,
+    AgentDefinition,
+    Catalog,
+    ToolReference,
+)
+from mentorgraph.catalog.injection import Services
+from mentorgraph.catalog.models import chat_model
+from mentorgraph.errors import DefinitionError, suggest
+
+_RESERVED_AGENTS = {COORDINATOR, GATE, ROUTER, NO_SPECIALIST}
+_TOOL_MODES = {None, "auto", "none", "any"}
+
+
+def build_catalog(
+    model: BaseChatModel,
+    *,
+    agents: Iterable[Any],
+    actions: Iterable[Any],
+    toolbox: Iterable[Any],
+    instructions: str | None,
+    services: Mapping[Any, Any],
+) -> Catalog:
+    builder = _Builder(model, Services(services))
+    for item in agents:
+        with builder.collecting():
+            builder.add_agent(item)
+    coordinator = AgentDefinition(
+        name=COORDINATOR,
+        description="Hands each request to a specialist",
+        source="Mentor",
+        instructions=instructions,
+        handoff_to=tuple(builder.declared),
+    )
+    builder.declared = {COORDINATOR: (coordinator, builder.add_actions(actions)), **builder.declared}
+    builder.add_actions(toolbox)
+    return builder.finish()
+
+
+class _Builder:
+    def __init__(self, model: BaseChatModel, services: Services) -> None:
+        self.model, self.services = model, services
+        self.declared: dict[str, tuple[AgentDefinition, dict[str, Action]]] = {}
+        self.actions: dict[str, Action] = {}
+        self.mistakes: list[str] = []
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except DefinitionError as error:
+            self.mistakes.append(str(error))
+
+    def add_agent(self, item: Any) -> None:
+        is_definition = isinstance(item, AgentDefinition)
+        definition = item if is_definition else _definition_of(item)
+        name, where = definition.name, definition.source
+        if not VALID_NAME.fullmatch(name):
+            raise DefinitionError(f"{where}: providers refuse the agent name {name!r}. {NAME_RULE}")
+        if name in _RESERVED_AGENTS or name.startswith("__"):
+            raise DefinitionError(f"{where}: the name {name!r} is the graph's own. Choose another.")
+        if name in self.declared:
+            other = self.declared[name][0].source
+            raise DefinitionError(f"{where}: the agent name {name!r} is already used by {other}. Rename one of them.")
+        self.declared[name] = (definition, {} if is_definition else self.add_actions([item]))
+        if not definition.description.strip():
+            raise DefinitionError(f"{where} has no description, by which to route. Give it one, or a docstring.")
+
+    def add_actions(self, items: Iterable[Any]) -> dict[str, Action]:
+        added = {}
+        for item in items:
+            with self.collecting():
+                for build in builders(item, self.services):
+                    with self.collecting():
+                        action = self._register(build())
+                        added[action.name] = action
+        return added
+
+    def _register(self, action: Action) -> Action:
+        name = action.name
+        if name == ROUTE_TOOL:
+            raise DefinitionError(f"{action.source}: the name {name!r} is the graph's own. Choose another.")
+        if name in self.actions:
+            raise DefinitionError(
+                f"{action.source}: the action name {name!r} is already used by {self.actions[name].source}. "
+                "Rename one of them, or give it @action(name=...)."
+            )
+        self.actions[name] = action
+        return action
+
+    def finish(self) -> Catalog:
+        agents = {}
+        for name, (definition, own) in self.declared.items():
+            with self.collecting():
+                agents[name] = self._link(definition, own)
+        if self.mistakes:
+            raise DefinitionError("\n".join(self.mistakes))
+        return Catalog(agents, self.actions, self.services)
+
+    def _link(self, definition: AgentDefinition, own: dict[str, Action]) -> Agent:
+        where, choice = definition.source, definition.tool_choice
+        actions = dict(own)
+        for reference in definition.tools:
+            with self.collecting():
+                action = self._find(reference)
+                actions[action.name] = action
+                choice = action.name if choice in reference.names else choice
+        targets = tuple(target for target in definition.handoff_to if target != COORDINATOR)
+        for target in targets:
+            if target == definition.name:
+                self.mistakes.append(f"{where} hands off to itself. Remove {target!r} from its handoff targets.")
+            elif target not in self.declared:
+                hint = suggest(target, self.declared.keys() - {definition.name})
+                self.mistakes.append(f"{where} hands off to {target!r}, which is not in agents. {hint}")
+        if choice not in _TOOL_MODES and choice not in actions:
+            raise DefinitionError(f"{where} forces {choice!r}, not one of its tools. {suggest(str(choice), actions)}")
+        model = chat_model(definition.model, where, self.model)
+        return Agent(replace(definition, handoff_to=targets, tool_choice=choice), model, actions)
+
+    def _find(self, reference: ToolReference) -> Action:
+        for name in reference.names:
+            if name in self.actions:
+                return self.actions[name]
+        name = reference.names[0]
+        raise DefinitionError(f"{reference.source}: the app has no action {name!r}. {suggest(name, self.actions)}")
+
+
+def _definition_of(item: Any) -> AgentDefinition:
+    cls = item if inspect.isclass(item) else type(item)
+    mark: AgentMark | None = getattr(cls, AGENT_MARK, None)
+    if mark is None:
+        fix = "A function goes in actions." if inspect.isroutine(item) else "Mark its class with @agent."
+        if isinstance(item, list | tuple):
+            fix = "Unpack it with *."
+        raise DefinitionError(f"{getattr(item, '__name__', cls.__name__)} in agents is not an agent. {fix}")
+    docs = (base.__doc__ for base in cls.__mro__ if hasattr(base, AGENT_MARK))
+    # A dataclass without a docstring is given its own signature as one.
+    doc = next((text for text in docs if text and not text.startswith(f"{cls.__name__}(")), "")
+    return AgentDefinition(
+        name=mark.name or cls.__name__,
+        description=mark.description or inspect.cleandoc(doc),
+        source=cls.__name__,
+        instructions=mark.instructions,
+        handoff_to=mark.handoff_to,
+        required_roles=frozenset(mark.required_roles),
+        follow_ups=mark.follow_ups,
+        examples=mark.examples,
+        model=mark.model,
+    )

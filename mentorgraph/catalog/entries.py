@@ -1,0 +1,135 @@
+"""The catalog's entries. Nothing here changes once a `Mentor` is built."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from mentorgraph.catalog.arguments import Arguments, Json, Validated, without
+from mentorgraph.catalog.injection import Injector, Services
+from mentorgraph.user import User, holds
+
+COORDINATOR = "coordinator"
+ROUTER = "router"
+GATE = "gate"
+ROUTE_TOOL = "route_to_specialist"
+NO_SPECIALIST = "none"
+
+
+@dataclass(frozen=True)
+class HostCode:
+    """An action's body or its check. `prepare` makes what it needs, and gives back the call itself."""
+
+    prepare: Callable[[Injector, Validated], Awaitable[Callable[[], Any]]]
+    is_async: bool = False
+    needs_user: bool = False
+
+
+@dataclass(frozen=True)
+class Action:
+    """`role_lists` holds the action's own roles and its agent's: the requester needs one role from each list."""
+
+    name: str
+    description: str
+    arguments: Arguments
+    body: HostCode
+    check: HostCode | None
+    read_only: bool
+    requires_confirmation: bool
+    role_lists: tuple[frozenset[str], ...]
+    approver_roles: frozenset[str]
+    source: str
+    traces_itself: bool = False
+
+    @property
+    def needs_user(self) -> bool:
+        return self.body.needs_user or bool(self.check and self.check.needs_user) or bool(self.approver_roles)
+
+    def open_to(self, user: User | None) -> bool:
+        return holds(user, *self.role_lists) and not (user is None and self.needs_user)
+
+    def rules(self) -> Json:
+        return {
+            "roles": sorted(sorted(roles) for roles in self.role_lists),
+            "read_only": self.read_only,
+            "confirmation": self.requires_confirmation,
+            "approver_roles": sorted(self.approver_roles),
+            "check": self.check is not None,
+            "arguments": without(self.arguments.schema, "description", "title", "examples"),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentDefinition:
+    """An agent as it is declared. `tools` names actions that the app already has: for each, the names to try.
+
+    `model` may be a function, which gets the host's model. `model_options` go into each request, and `tool_choice`
+    into the first of a turn. An answer must fit `output`.
+    """
+
+    name: str
+    description: str
+    source: str
+    instructions: str | None = None
+    additional_instructions: str | None = None
+    tools: tuple["ToolReference", ...] = ()
+    handoff_to: tuple[str, ...] = ()
+    required_roles: frozenset[str] = frozenset()
+    follow_ups: bool = False
+    examples: tuple[str, ...] = ()
+    model: BaseChatModel | str | Callable[[BaseChatModel], BaseChatModel] | None = None
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    tool_choice: str | None = None
+    output: Arguments | None = None
+
+
+@dataclass(frozen=True)
+class ToolReference:
+    """Names an action: the first of `names` that exists."""
+
+    names: tuple[str, ...]
+    source: str
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A declared agent, with its model and its actions found."""
+
+    definition: AgentDefinition
+    model: BaseChatModel
+    actions: Mapping[str, Action]
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def open_to(self, user: User | None) -> bool:
+        return holds(user, self.definition.required_roles)
+
+    def rules(self) -> Json:
+        return {
+            "roles": sorted(self.definition.required_roles),
+            "handoff_to": sorted(self.definition.handoff_to),
+            "actions": {name: action.rules() for name, action in self.actions.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """`agents` includes the coordinator, whose `handoff_to` lists every specialist."""
+
+    agents: Mapping[str, Agent]
+    actions: Mapping[str, Action]
+    services: Services
+
+    def is_open(self, name: str, user: User | None) -> bool:
+        return name in self.agents and self.agents[name].open_to(user)
+
+    def targets(self, name: str, user: User | None) -> list[str]:
+        """The agents to which this one may hand the user's request."""
+        listed = [target for target in self.agents[name].definition.handoff_to if self.is_open(target, user)]
+        return listed if name == COORDINATOR else [*listed, COORDINATOR]
+
+    def description(self, name: str) -> str:
+        return self.agents[name].definition.description

@@ -1,0 +1,1 @@
+"""The Cases app: a small support desk on which to try the library."""

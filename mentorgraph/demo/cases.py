@@ -1,0 +1,76 @@
+"""The Cases app itself: a case store, its specialist and two people."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+
+from mentorgraph import ActionError, Mentor, User, action, agent
+
+Status = Literal["Open", "Waiting for customer", "Closed"]
+CaseNumber = Annotated[str, "For example C-1"]
+
+SAM = User("sam", roles={"Supervisors"}, name="Sam")
+ALEX = User("alex", roles={"Agents"}, name="Alex")
+
+
+@dataclass
+class SupportCase:
+    number: str
+    title: str
+    status: Status
+    priority: str
+    notes: list[str] = field(default_factory=list)
+
+
+class CaseStore:
+    def __init__(self) -> None:
+        cases = [
+            SupportCase("C-1", "Cannot sign in", "Open", "High", ["A password reset link was sent."]),
+            SupportCase("C-2", "Invoice shows the wrong address", "Open", "Normal"),
+            SupportCase("C-3", "Parcel has not arrived", "Waiting for customer", "Low"),
+        ]
+        self.cases = {case.number: case for case in cases}
+
+    def get(self, number: str) -> SupportCase:
+        if number not in self.cases:
+            raise ActionError(f"There is no case {number}.")
+        return self.cases[number]
+
+
+def case_exists(case_number: str, store: CaseStore) -> None:
+    store.get(case_number)
+
+
+@agent(description="Handles support cases: finds and lists them, adds notes and closes them")
+class CaseSpecialist:
+    def __init__(self, store: CaseStore) -> None:
+        self.store = store
+
+    @action(read_only=True)
+    def get_case(self, case_number: CaseNumber) -> SupportCase:
+        """Get one case, with its status, priority and notes."""
+        return self.store.get(case_number)
+
+    @action(read_only=True)
+    def list_cases(self, status: Status | None = None) -> list[SupportCase]:
+        """List the cases, or only those with a status."""
+        return [case for case in self.store.cases.values() if status in (None, case.status)]
+
+    @action(required_roles=["Agents", "Supervisors"], check=case_exists)
+    def add_note(self, case_number: CaseNumber, text: str) -> str:
+        """Add a note to a case."""
+        self.store.get(case_number).notes.append(text)
+        return f"Note added to case {case_number}."
+
+    @action(required_roles=["Supervisors"], check=case_exists)
+    def close_case(self, case_number: CaseNumber, resolution: str) -> str:
+        """Close a case with a resolution."""
+        case = self.store.get(case_number)
+        case.status = "Closed"
+        case.notes.append(resolution)
+        return f"Case {case_number} closed."
+
+
+def build(model: BaseChatModel | str, store: CaseStore, **options: Any) -> Mentor:
+    return Mentor(model, **{"agents": [CaseSpecialist], "services": {CaseStore: store}, **options})

@@ -1,0 +1,68 @@
+"""What the demo's scripted model does. It knows a few fixed prompts, and words its answers from the real results."""
+
+import json
+from dataclasses import dataclass
+
+from langchain_core.messages import ToolCall, ToolMessage
+
+from mentorgraph import User
+from mentorgraph.demo.cases import ALEX, SAM
+from mentorgraph.testing import ScriptedModel, call, route
+from mentorgraph.testing.scripted import Request, Step
+
+
+@dataclass(frozen=True)
+class Prompt:
+    user: User
+    text: str
+    specialist: str
+    call: ToolCall
+
+
+TUTORIAL = [
+    Prompt(SAM, "Which cases are open?", "CaseSpecialist", call("list_cases", status="Open")),
+    Prompt(
+        SAM,
+        "Close case C-1: the customer can sign in again",
+        "CaseSpecialist",
+        call("close_case", case_number="C-1", resolution="The customer can sign in again"),
+    ),
+    Prompt(
+        ALEX,
+        "Close case C-2: the invoice is corrected",
+        "CaseSpecialist",
+        call("close_case", case_number="C-2", resolution="The invoice is corrected"),
+    ),
+]
+PROMPTS = [*TUTORIAL]
+
+
+def scripted_model() -> ScriptedModel:
+    def step(request: Request) -> Step:
+        model.add(step)
+        return _respond(request)
+
+    model = ScriptedModel([step])
+    return model
+
+
+def _respond(request: Request) -> Step:
+    last = request.messages[-1]
+    if isinstance(last, ToolMessage):
+        return _answer(last)
+    prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text), None)
+    if prompt is None:
+        return "I am a scripted model, and know only the demo's own prompts."
+    if request.messages[0].text.startswith(f"You are {prompt.specialist}"):
+        return prompt.call
+    return route(prompt.specialist, prompt.text)
+
+
+def _answer(result: ToolMessage) -> str:
+    text = result.text.splitlines()[-1]
+    if result.status == "error":
+        known = {"not allowed": "Sorry, you are not allowed to do that.", "declined": "It was declined, so I did not."}
+        return next((answer for words, answer in known.items() if words in text), text)
+    if text.startswith("["):
+        return "; ".join(f"{case['number']}: {case['title']}" for case in json.loads(text)) or "There are none."
+    return text

@@ -1,0 +1,68 @@
+"""Runs the host's own code for one call, inside its per-call services."""
+
+import json
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_json
+
+from mentorgraph.catalog.arguments import Validated
+from mentorgraph.catalog.decorators import CallContext
+from mentorgraph.catalog.entries import HostCode
+from mentorgraph.catalog.injection import Injector, Services
+from mentorgraph.drivers import Driver, OnLoop
+from mentorgraph.text import storable
+from mentorgraph.user import User
+
+
+@dataclass
+class Attempt:
+    """How the code ended. Until it has `started`, only its services have run."""
+
+    started: bool = False
+    value: Any = None
+    error: Exception | None = None
+
+
+async def attempt(
+    io: Driver,
+    code: HostCode,
+    arguments: Validated,
+    services: Services,
+    user: User | None,
+    context: CallContext,
+    convert: Callable[[Any], Any],
+) -> Attempt:
+    """`convert` runs on the result while the services are still open."""
+    made = Attempt()
+
+    async def work(place: OnLoop) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                try:
+                    injector = Injector(services, user, context, place, stack)
+                    call = await code.prepare(injector, arguments)
+                    made.started = True
+                    result = await injector.resolve(call())
+                    made.value = convert(result)
+                except Exception as error:
+                    made.error = error  # noted here, as a service's __exit__ may swallow it
+                    raise
+        except Exception as error:
+            made.error = error
+
+    await io.host(work, is_async=code.is_async)
+    return made
+
+
+def as_text(result: Any) -> str:
+    """A result as a model is shown it: text as it is, and anything else as JSON."""
+    if isinstance(result, str):
+        return storable(result)
+    try:
+        return to_json(result, fallback=str, inf_nan_mode="strings").decode()
+    except ValueError:
+        # Bytes that are no text, or a cycle. The call is done all the same, and must not be reported otherwise.
+        return json.dumps(str(result))

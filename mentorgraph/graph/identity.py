@@ -1,0 +1,41 @@
+"""Who a run acts for. Never taken from state, messages, resume values or JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AnyMessage
+
+from mentorgraph.errors import AccessDenied
+from mentorgraph.graph.state import stamp
+from mentorgraph.storage.leases import foreign_thread
+from mentorgraph.user import User, load_user, person
+
+
+def identify(context: Any, configurable: Mapping[str, Any]) -> User | None:
+    given = _entry(context, "user")
+    if isinstance(given, User):
+        return given
+    # A LangGraph server puts an object here. What a client sends is JSON, which has no attributes.
+    account: Any = configurable.get("langgraph_auth_user")
+    if getattr(account, "identity", None) and getattr(account, "is_authenticated", True):
+        roles = _entry(account, "roles") or _entry(account, "permissions") or ()
+        return User(account.identity, roles, name=_entry(account, "display_name"), tenant=_entry(account, "tenant"))
+    if given is not None and not is_on_server(configurable):
+        # Taking it for an anonymous visitor would let all such callers into each other's threads.
+        raise AccessDenied(f'context["user"] must be a mentorgraph.User or None, not a {type(given).__name__}.')
+    return None
+
+
+def is_on_server(configurable: Mapping[str, Any]) -> bool:
+    return "graph_id" in configurable or "langgraph_auth_user" in configurable
+
+
+def check_transcript(messages: Sequence[AnyMessage], user: User | None, thread_id: str) -> None:
+    """For checkpoints that have outlived the ledger's note of their owner. A stamp can deny, but never grant."""
+    first = next((mark for mark in map(stamp, messages) if "prompt" in mark), None)
+    if first and person(load_user(first.get("user"))) != person(user):
+        raise foreign_thread(thread_id)
+
+
+def _entry(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)

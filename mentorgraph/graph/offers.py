@@ -1,0 +1,73 @@
+"""What an agent's model is given for one set of roles: prompt and tools, worked out once."""
+
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import Runnable
+
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Agent, Catalog
+from mentorgraph.graph import prompts
+from mentorgraph.graph.state import digest
+from mentorgraph.user import User
+
+BoundModel = Runnable[LanguageModelInput, AIMessage]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`first_model` makes an agent's first call in a turn, the only one on which a tool may be forced."""
+
+    prompt: str
+    tools: list[str]
+    model: BoundModel
+    first_model: BoundModel
+    rules: dict[str, Any]
+    rules_hash: str
+
+
+class Offers:
+    """The same bytes from turn to turn, so that providers' prompt caches hit."""
+
+    def __init__(self, catalog: Catalog, router_model: BaseChatModel | None) -> None:
+        self._catalog, self._router_model = catalog, router_model
+        self._for_roles = functools.lru_cache(maxsize=2048)(self._make)
+
+    def get(self, agent: str, user: User | None) -> Offer:
+        return self._for_roles(agent, user and user.roles)
+
+    def _make(self, name: str, roles: frozenset[str] | None) -> Offer:
+        user = None if roles is None else User("anyone", roles)
+        targets = self._catalog.targets(COORDINATOR if name == ROUTER else name, user)
+        others = {target: self._catalog.description(target) for target in targets if target != COORDINATOR}
+        if name == ROUTER and self._router_model:
+            tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
+            model = self._router_model.bind_tools(tools, tool_choice="any")
+            return Offer(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {}, _hash({}))
+
+        agent = self._catalog.agents[name]
+        tools = [prompts.action_tool(action) for action in agent.actions.values() if action.open_to(user)]
+        closed = [action.name for action in agent.actions.values() if not action.open_to(user)]
+        if targets:
+            tools.append(prompts.route_tool(name, None if name == COORDINATOR and self._router_model else targets))
+        names = [tool["function"]["name"] for tool in tools]
+        choice = agent.definition.tool_choice
+        usual = _bind(agent, tools, choice if choice in ("auto", "none") else None)
+        first = _bind(agent, tools, choice) if choice == "any" or choice in names else usual
+        rules = agent.rules()
+        return Offer(prompts.system_prompt(agent, others, closed), names, usual, first, rules, _hash(rules))
+
+
+def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> BoundModel:
+    options = agent.definition.model_options
+    if not tools:
+        return agent.model
+    return agent.model.bind_tools(tools, **options, **({"tool_choice": choice} if choice else {}))
+
+
+def _hash(rules: dict[str, Any]) -> str:
+    return digest(json.dumps(rules, sort_keys=True), length=16)

@@ -1,0 +1,145 @@
+"""All the text that models are given, and the few sentences that the graph itself says to a user."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, Action, Agent
+from mentorgraph.storage.records import CallRecord
+
+LIMIT_REACHED = "I stopped, as this request took too many steps. Please try again with a smaller one."
+MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
+
+EMPTY_REPLY = "Your reply was empty. Call a tool or answer the user."
+CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
+CONTINUE = "Continue with the user's request."
+BROKEN_JSON = "the arguments were not a complete JSON object"
+NOT_RUN = "Not run: the conversation moved on first."
+NO_RESULT = "No result was recorded, so the outcome is unknown."
+ONE_HANDOFF = "Not taken: you can hand over only once at a time."
+REPEATED_HANDOFF = "Not taken: that specialist has already had this request. Answer the user now."
+TOO_MANY_HANDOFFS = "Not taken: too many handoffs."
+NOBODY_TOOK_IT = "No specialist takes this request. Use your own tools, or say that you cannot help with it."
+
+
+def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]) -> str:
+    """`others` describes the specialists within reach, and `closed` names the actions that this user may not run."""
+    definition = agent.definition
+    if agent.name == COORDINATOR:
+        parts = [definition.instructions or "You are the app's assistant. State only what tools returned."]
+        if others:
+            parts.append(
+                f"Call {ROUTE_TOOL} for every request that fits a specialist below, follow-up questions too. "
+                f"Only they can look things up or make changes in their areas.\n{_listing(others)}"
+            )
+    else:
+        parts = [
+            definition.instructions
+            or f"You are {agent.name}: {definition.description}\n"
+            "Call a tool to look anything up or to change anything. State only what your tools returned."
+        ]
+        if others:
+            parts.append(f"Hand over with {ROUTE_TOOL} what belongs to:\n{_listing(others)}")
+    parts.append(definition.additional_instructions or "")
+    if closed:
+        parts.append(f"This user is not allowed to use: {', '.join(closed)}. If asked to, say so.")
+    if definition.output:
+        parts.append(f"Your final answer must be only JSON that fits this schema: {_json(definition.output.schema)}")
+    return "\n\n".join(filter(None, parts))
+
+
+def router_prompt(specialists: Mapping[str, str]) -> str:
+    return f'Call {ROUTE_TOOL} with the specialist for the request, or "{NO_SPECIALIST}".\n{_listing(specialists)}'
+
+
+def action_tool(action: Action) -> dict[str, Any]:
+    return tool(action.name, action.description, action.arguments.schema)
+
+
+def route_tool(sender: str, targets: Sequence[str] | None) -> dict[str, Any]:
+    """With no `targets`, a router picks the specialist."""
+    properties: dict[str, Any] = {"request": {"type": "string", "description": "What the user wants, in full"}}
+    if targets is not None:
+        properties = {"specialist": {"type": "string", "enum": list(targets)}, **properties}
+    purpose = "Hand a request to a specialist." if sender == COORDINATOR else "Hand over a request that is not yours."
+    return tool(ROUTE_TOOL, purpose, {"type": "object", "properties": properties, "required": list(properties)})
+
+
+def tool(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def handoff_note(request: str) -> str:
+    return f"(Your task: {request})"
+
+
+def handed_to(target: str) -> str:
+    return f"Handed to {target}."
+
+
+def handed_back(agent: str, request: str) -> str:
+    return f"{agent} handed this back: {request}\nUse another specialist or your own tools, or say that you cannot."
+
+
+def bad_handoff(targets: Iterable[str] | None) -> str:
+    if targets is None:
+        return "Not taken: give the request as text."
+    return f"Not taken: give the request as text, and as specialist one of: {', '.join(targets) or 'none'}."
+
+
+def bad_output(problem: str) -> str:
+    return f"Your answer did not fit the schema ({problem}). Answer again with only the JSON."
+
+
+def cut(text: str, limit: int) -> str:
+    return f"{text[:limit]}\n[Cut: {len(text) - limit:,} more characters are not shown.]"
+
+
+def result(record: CallRecord, offered: Iterable[str]) -> str:
+    """What the model is told of a finished call."""
+    text = _outcome(record, offered)
+    if record.original_args is not None:
+        return f"The user changed the arguments to {_json(record.args)}. Do not repeat the original call.\n{text}"
+    return text
+
+
+def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
+    name = record.action
+    reason = f" Their reason: {_json(record.reason)}." if record.reason else ""
+    match record.status, record.cause:
+        case status, "resolved":
+            return f"An operator checked: {name} {'did' if status == 'done' else 'did not'} take effect."
+        case "done", _:
+            return record.result
+        case "unknown", _:
+            return (
+                f"Outcome unknown: {name} was cut off, and may or may not have happened. "
+                "Do not retry. Tell the user that it needs checking."
+            )
+        case "expired", _:
+            return f"Not run: the confirmation of {name} expired. Propose it again only if the user still wants it."
+        case _, "set_aside":
+            return f"Not run: {name} was set aside, unconfirmed. Propose it again if the user still wants it."
+        case "rejected", cause:
+            who = "An approver" if record.approver_lists and cause == "declined" else "The user"
+            return f"{who} declined {name}, so it did not run.{reason} Do not retry. Say so in one sentence."
+        case _, "repeat":
+            return f"Refused: this call of {name} was already declined, or may have run. Do not retry. Tell the user."
+        case _, "no_such_action":
+            return f"Not run: you have no tool {name}. Your tools: {', '.join(offered) or 'none'}."
+        case _, "roles":
+            return f"Refused: this user is not allowed to use {name}. Tell them so."
+        case _, "arguments":
+            return f"Not run: invalid arguments ({record.result}). Correct them and call again."
+        case status, "action_error":
+            return f"{status.capitalize()}: {record.result}"
+        case status, _:
+            return f"{status.capitalize()}: {name} met an internal error, and changed nothing. Tell the user."
+
+
+def _listing(agents: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {description}" for name, description in agents.items())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,51 @@
+"""Between the transcript and the ledger: a tool call becomes a record, and a finished record becomes a result."""
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+
+from mentorgraph.graph import prompts
+from mentorgraph.graph.run import Run
+from mentorgraph.graph.state import digest, stamp, tool_result
+from mentorgraph.graph.turn import Step, Turn
+from mentorgraph.storage.records import CallRecord
+
+
+def message_key(message: AIMessage) -> str:
+    return str(stamp(message).get("key") or message.id)
+
+
+def proposal(run: Run, turn: Turn, step: Step, call: ToolCall) -> CallRecord:
+    """The record of a call. Its id is the same from whichever checkpoint the call is reached."""
+    key, tool_call_id = message_key(step.message), call["id"] or ""
+    return CallRecord(
+        id=digest(run.thread_id, key, tool_call_id),
+        thread_id=run.thread_id,
+        status="proposed",
+        agent=step.agent,
+        action=call["name"],
+        args=call["args"],
+        given_args=call["args"],
+        requester=run.user,
+        tool_call_id=tool_call_id,
+        message_key=key,
+        turn_id=turn.id,
+        user_message=str(turn.message.text) if turn.message else "",
+    )
+
+
+def report(run: Run, record: CallRecord, message: AIMessage, *, before: str | None = None) -> ToolMessage:
+    """Tell the model, and the caller, how a call ended."""
+    run.calls.append(record.as_call())
+    if record.version:
+        run.told[record.id] = record
+    asked = next((call for call in message.tool_calls if call["id"] == record.tool_call_id), None)
+    return tool_result(
+        message,
+        record.tool_call_id,
+        prompts.result(record, stamp(message).get("tools", ())),
+        ok=record.status == "done",
+        outcome=record.status,
+        cause=record.cause,
+        args=None if asked and asked["args"] == record.args else record.args,
+        trail=record.trail or None,
+        before=before,
+    )

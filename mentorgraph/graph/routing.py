@@ -1,0 +1,107 @@
+"""How control moves: the routing calls that models make, and the conditional edge that follows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END
+
+from mentorgraph.catalog.entries import COORDINATOR, GATE, NO_SPECIALIST, ROUTER
+from mentorgraph.events import Handoff
+from mentorgraph.graph import prompts
+from mentorgraph.graph.run import App, Run
+from mentorgraph.graph.state import stamp, tool_result
+from mentorgraph.graph.turn import Step, Turn, previous_turn
+from mentorgraph.user import User
+
+
+@dataclass(frozen=True)
+class ModelRouter:
+    """Has a small call of its own pick the specialist, on `model` or else on the app's."""
+
+    model: BaseChatModel | str | None = None
+
+
+def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn: Turn) -> str:
+    """Whose move it is."""
+    if turn.open_step:
+        return GATE
+    if turn.reply or turn.message is None:
+        return END
+    if turn.queue:
+        holder = turn.queue[0].agent
+        is_open = app.has_model_router if holder == ROUTER else app.catalog.is_open(holder, user)
+        return holder if is_open else COORDINATOR
+    if turn.own_steps or not (previous := previous_turn(messages, turn)):
+        return COORDINATOR
+    if previous.open_step:
+        return GATE
+    return (app.replies == "specialist" and _follow_up(app, user, previous)) or COORDINATOR
+
+
+def _follow_up(app: App, user: User | None, previous: Turn) -> str | None:
+    reply = previous.reply
+    if reply and stamp(reply.message)["stop"] == "answered" and app.catalog.is_open(reply.agent, user):
+        agent = app.catalog.agents.get(reply.agent)
+        return reply.agent if agent and agent.definition.follow_ups else None
+    return None
+
+
+def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:
+    """Whether this agent's answer would be the reply."""
+    if agent in (COORDINATOR, ROUTER):
+        return agent == COORDINATOR
+    return app.replies == "specialist" and not turn.has_several_requests
+
+
+def answer_handoffs(run: Run, turn: Turn, step: Step, config: RunnableConfig) -> list[ToolMessage]:
+    """Results for a step's routing calls, once its actions have theirs. A result stamped `to` moves control."""
+    results: list[ToolMessage] = []
+    taken: list[tuple[str, str]] = []
+    for call in step.open_calls():
+        target, request = _target(run, step, call), str(call["args"].get("request") or "")
+        refusal = _refusal(run, turn, step, taken, target, request)
+        if target is None or refusal:
+            limit = refusal == prompts.TOO_MANY_HANDOFFS or None
+            results.append(tool_result(step.message, call["id"] or "", refusal or "", ok=False, limit=limit))
+            continue
+        taken.append((target, request))
+        results.append(tool_result(step.message, call["id"] or "", prompts.handed_to(target), ok=True, to=target))
+        if target != ROUTER:
+            run.emit(config, Handoff(COORDINATOR if step.agent == ROUTER else step.agent, target, request))
+    return results
+
+
+def _options(run: Run, sender: str) -> list[str]:
+    if sender == ROUTER:
+        return run.app.catalog.targets(COORDINATOR, run.user)
+    return run.app.catalog.targets(sender, run.user) if run.app.catalog.is_open(sender, run.user) else []
+
+
+def _target(run: Run, step: Step, call: ToolCall) -> str | None:
+    options, wanted = _options(run, step.agent), call["args"].get("specialist")
+    if step.agent == ROUTER:
+        return wanted if wanted != NO_SPECIALIST and wanted in options else COORDINATOR
+    if not isinstance(call["args"].get("request", ""), str):
+        return None
+    if step.agent == COORDINATOR and run.app.has_model_router:
+        return ROUTER if options and call["args"].get("request") else None
+    return wanted if wanted in options else None
+
+
+def _refusal(
+    run: Run, turn: Turn, step: Step, taken: list[tuple[str, str]], target: str | None, request: str
+) -> str | None:
+    is_coordinator = step.agent == COORDINATOR
+    if target is None:
+        return prompts.bad_handoff(None if is_coordinator and run.app.has_model_router else _options(run, step.agent))
+    if taken and not is_coordinator:
+        return prompts.ONE_HANDOFF
+    earlier = [*taken, *((job.agent, job.request) for job in turn.jobs if job.origin)]
+    if is_coordinator and (target, request) in earlier:
+        return prompts.REPEATED_HANDOFF
+    if step.agent != ROUTER and turn.handoffs + len(taken) >= run.app.limits.handoffs:
+        return prompts.TOO_MANY_HANDOFFS
+    return None

@@ -1,0 +1,141 @@
+"""Reads the transcript: which requests are with which specialists, and whose move it is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
+
+from mentorgraph.catalog.entries import COORDINATOR, ROUTE_TOOL, ROUTER
+from mentorgraph.graph.state import stamp
+
+
+@dataclass(eq=False)
+class Job:
+    """A request in one agent's hands. `origin` is the coordinator's routing call that began it, if one did."""
+
+    agent: str
+    request: str | None = None
+    origin: str | None = None
+    state: Literal["open", "answered", "passed_on", "handed_back", "dropped"] = "open"
+    result: str = ""
+
+
+@dataclass(eq=False)
+class Step:
+    """One model message, with the results of its calls. `agent` is empty if the message is not this graph's."""
+
+    message: AIMessage
+    agent: str
+    job: Job | None
+    results: dict[str, ToolMessage] = field(default_factory=dict)
+
+    def open_calls(self) -> list[ToolCall]:
+        """Actions in their order, and handoffs last."""
+        calls = [call for call in self.message.tool_calls if call["id"] and call["id"] not in self.results]
+        return sorted(calls, key=is_routing)
+
+
+def is_routing(call: ToolCall) -> bool:
+    return call["name"] == ROUTE_TOOL
+
+
+class Turn:
+    """A user's message, and all that followed from it."""
+
+    def __init__(self, messages: Sequence[AnyMessage], start: int, end: int | None = None) -> None:
+        self.start = start
+        first = messages[start] if messages else None
+        self.message = first if isinstance(first, HumanMessage) else None
+        self.steps: list[Step] = []
+        self.jobs: list[Job] = []
+        self.queue: list[Job] = []
+        self.handoffs = 0
+        self.has_several_requests = False
+        for message in messages[start:end]:
+            if message.type == "ai":
+                self._read_step(message)
+            elif message.type == "tool" and self.steps:
+                self._read_result(self.steps[-1], message)
+
+    @property
+    def id(self) -> str:
+        return (self.message and self.message.id) or ""
+
+    @property
+    def own_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.agent]
+
+    @property
+    def model_calls(self) -> int:
+        return sum(stamp(step.message).get("tries", 1) for step in self.own_steps)
+
+    @property
+    def open_step(self) -> Step | None:
+        return self.steps[-1] if self.steps and self.steps[-1].open_calls() else None
+
+    @property
+    def reply(self) -> Step | None:
+        """The step whose text the user was given, once there is one."""
+        own = self.own_steps
+        return own[-1] if own and stamp(own[-1].message).get("stop") else None
+
+    def results(self) -> Iterator[ToolMessage]:
+        return (result for step in self.steps for result in step.results.values())
+
+    def _read_step(self, message: AIMessage) -> None:
+        agent, job = stamp(message).get("agent", ""), None
+        if agent == COORDINATOR:
+            for dropped in self.queue:
+                dropped.state = "dropped"
+            self.queue.clear()
+        elif agent:
+            if not (self.queue and self.queue[0].agent == agent):
+                self._open(Job(agent), 0)
+            job = self.queue[0]
+            if not message.tool_calls:
+                self._close("answered", message.text)
+        self.steps.append(Step(message, agent, job))
+
+    def _read_result(self, step: Step, result: ToolMessage) -> None:
+        step.results[result.tool_call_id] = result
+        if not (target := stamp(result).get("to")):
+            return
+        call = next((call for call in step.message.tool_calls if call["id"] == result.tool_call_id), None)
+        request = str(call["args"].get("request") or "") if call else ""
+        self.handoffs += step.agent != ROUTER
+        if step.job is None:
+            self._open(Job(target, request, result.tool_call_id), len(self.queue))
+            self.has_several_requests |= sum(map(is_routing, step.message.tool_calls)) > 1
+        elif step.job.state == "open" and target == COORDINATOR:
+            self._close("handed_back", request)
+        elif step.job.state == "open":
+            self._close("passed_on", "")
+            self._open(Job(target, step.job.request if step.agent == ROUTER else request, step.job.origin), 0)
+
+    def _open(self, job: Job, place: int) -> None:
+        self.jobs.append(job)
+        self.queue.insert(place, job)
+
+    def _close(self, state: Literal["answered", "passed_on", "handed_back"], result: str) -> None:
+        job = self.queue.pop(0)
+        job.state, job.result = state, str(result)
+
+
+def turn_ending_at(messages: Sequence[AnyMessage], end: int) -> Turn:
+    start = next((i for i in reversed(range(end)) if messages[i].type == "human"), 0)
+    return Turn(messages, start, end)
+
+
+def current_turn(messages: Sequence[AnyMessage]) -> Turn:
+    return turn_ending_at(messages, len(messages))
+
+
+def previous_turn(messages: Sequence[AnyMessage], turn: Turn) -> Turn | None:
+    return turn_ending_at(messages, turn.start) if turn.start else None
+
+
+def turns(messages: Sequence[AnyMessage], start: int = 0, end: int | None = None) -> list[Turn]:
+    end = len(messages) if end is None else end
+    starts = [i for i in range(start, end) if i == start or messages[i].type == "human"]
+    return [Turn(messages, first, last) for first, last in zip(starts, [*starts[1:], end], strict=False)]

@@ -1,0 +1,158 @@
+"""What each agent is shown of the transcript, always in a form that a strict provider accepts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
+
+from mentorgraph.catalog.entries import COORDINATOR, ROUTER
+from mentorgraph.graph import prompts
+from mentorgraph.graph.state import stamp
+from mentorgraph.graph.tool_calls import with_calls, with_unique_ids
+from mentorgraph.graph.turn import Job, Step, Turn, is_routing, turns
+from mentorgraph.limits import Limits
+
+_BYTES_A_TOKEN = 4
+_TOKENS_A_MESSAGE = 4
+
+
+def window(messages: Sequence[AnyMessage], turn: Turn, limits: Limits) -> list[Turn]:
+    """The turns to send. Past the limit, half of it is dropped at once, so that the prefix then stays the same."""
+    marks = (stamp(message) for message in reversed(messages))
+    since = next((mark.get("since", 0) for mark in marks if "prompt" in mark), 0)
+    if not (0 < since <= turn.start and messages[since].type == "human"):
+        since = 0
+    kept = [*turns(messages, since, turn.start), turn]
+    sizes = [_tokens(one, limits) for one in kept]
+    total, first = sum(sizes), 0
+    if total > limits.history_tokens:
+        while total > limits.history_tokens // 2 and first < len(kept) - 1:
+            total, first = total - sizes[first], first + 1
+    return kept[first:]
+
+
+def _tokens(turn: Turn, limits: Limits) -> int:
+    texts = [turn.message.content] if turn.message else []
+    for step in turn.steps:
+        texts += [step.message.content, *(str(call["args"]) for call in step.message.tool_calls)]
+        texts += [result.content[: limits.result_chars] for result in step.results.values()]
+    return sum(len(str(text).encode()) for text in texts) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(texts)
+
+
+class View:
+    """One agent's view of some turns. The last of them is the current one."""
+
+    def __init__(self, agent: str, shown: Sequence[Turn], limits: Limits) -> None:
+        self.agent, self._limits = agent, limits
+        self.call_ids: set[str] = set()
+        self.messages: list[AnyMessage] = []
+        for turn in shown:
+            if turn.message:
+                self.messages.append(_unnamed(turn.message))
+            write = self._for_coordinator if agent == COORDINATOR else self._for_specialist
+            self.messages += write(turn, is_current=turn is shown[-1])
+        if self.messages[-1].type == "ai":
+            self.messages.append(HumanMessage(prompts.CONTINUE))
+
+    def _for_specialist(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
+        """Never the handoffs that succeeded: a small model that sees its own handoff takes the work for done."""
+        unnoted = [job for job in turn.jobs if is_current and job.agent == self.agent and job.request]
+        reply = turn.reply
+        for step in turn.steps:
+            if step.job and step.job in unnoted:
+                unnoted.remove(step.job)
+                yield from _note(turn, step.job)
+            if step.message.tool_calls:
+                yield from self._exchange(step, self._actions(step, is_current and step.agent == self.agent))
+            elif step.agent != ROUTER and (is_current or step is reply or not step.agent):
+                yield from _spoken(step)
+        if turn.queue and turn.queue[0] in unnoted:
+            yield from _note(turn, turn.queue[0])
+
+    def _for_coordinator(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
+        """Its handoffs, and what came of them. A specialist's calls appear only where no answer tells of them."""
+        reply = turn.reply
+        answered = {step.job.origin for step in turn.steps if step.job and _is_answer(step)}
+        for step in turn.steps:
+            if not step.message.tool_calls:
+                if step is reply or not step.agent:
+                    yield from _spoken(step)
+            elif step.job is None:
+                calls = [call for call in step.message.tool_calls if is_current or not _was_mistaken(step, call)]
+                yield from self._exchange(step, calls, turn if is_current else None)
+            elif step.job.origin not in answered:
+                yield from self._exchange(step, self._actions(step, False))
+        last = turn.steps[-1].job if is_current and turn.steps else None
+        if last and last.origin is None and last.state == "handed_back":
+            yield HumanMessage(f"({prompts.handed_back(last.agent, last.result)})")
+
+    def _actions(self, step: Step, with_mistakes: bool) -> list[ToolCall]:
+        return [
+            call
+            for call in step.message.tool_calls
+            if (with_mistakes if _was_mistaken(step, call) else not is_routing(call))
+        ]
+
+    def _exchange(self, step: Step, calls: list[ToolCall], reporting: Turn | None = None) -> Iterator[AnyMessage]:
+        """Some of a step's calls, each followed by exactly one result."""
+        if not calls:
+            return
+        message = with_unique_ids(with_calls(_unnamed(step.message), calls), self.call_ids)
+        yield message
+        for call, sent in zip(calls, message.tool_calls, strict=True):
+            result = step.results.get(call["id"] or "")
+            if result is None:
+                yield ToolMessage(prompts.NO_RESULT, tool_call_id=sent["id"], status="error")
+                continue
+            content: Any = result.content
+            if reporting and stamp(result).get("to"):
+                content = _report(reporting, result.tool_call_id)
+            if isinstance(content, str) and len(content) > self._limits.result_chars:
+                content = prompts.cut(content, self._limits.result_chars)
+            unchanged = content is result.content and sent["id"] == result.tool_call_id
+            yield result if unchanged else result.model_copy(update={"content": content, "tool_call_id": sent["id"]})
+
+
+def _report(turn: Turn, origin: str) -> str:
+    """What came of one of the coordinator's handoffs."""
+    job = next(job for job in reversed(turn.jobs) if job.origin == origin)
+    if job.agent == ROUTER or job.state not in ("answered", "handed_back"):
+        return prompts.NOBODY_TOOK_IT
+    if job.state == "handed_back":
+        return prompts.handed_back(job.agent, job.result)
+    # The specialist may have glossed over these, and the coordinator must not.
+    results = (
+        result for step in turn.steps if step.job and step.job.origin == origin for result in step.results.values()
+    )
+    notices = [str(r.text) for r in results if stamp(r).get("outcome") in ("rejected", "expired", "unknown", "refused")]
+    return "\n".join([*notices, job.result])
+
+
+def _was_mistaken(step: Step, call: ToolCall) -> bool:
+    """Whether a call was a slip that only its maker needs to hear of: a failed handoff, or another's tool."""
+    result = step.results.get(call["id"] or "")
+    if is_routing(call):
+        return not (result and stamp(result).get("to"))
+    return bool(result and stamp(result).get("cause") == "no_such_action")
+
+
+def _is_answer(step: Step) -> bool:
+    return not step.message.tool_calls and stamp(step.message).get("stop", "answered") == "answered"
+
+
+def _note(turn: Turn, job: Job) -> Iterator[AnyMessage]:
+    is_first = turn.message and len(turn.jobs) == 1 and len(turn.steps[0].message.tool_calls) == 1
+    if not (is_first and turn.message and job.request == turn.message.content):
+        yield HumanMessage(prompts.handoff_note(job.request or ""))
+
+
+def _spoken(step: Step) -> Iterator[AnyMessage]:
+    if step.message.text.strip():
+        yield with_calls(_unnamed(step.message), [])
+
+
+def _unnamed(message: Any) -> Any:
+    if message.name is None and "name" not in message.additional_kwargs:
+        return message
+    extras = {key: value for key, value in message.additional_kwargs.items() if key != "name"}
+    return message.model_copy(update={"name": None, "additional_kwargs": extras})

@@ -1,0 +1,1 @@
+"""The checkpointer and the ledger, on SQLite or PostgreSQL."""

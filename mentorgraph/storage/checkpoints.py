@@ -1,0 +1,114 @@
+"""One checkpointer for sync and async runs, which stores nothing for a run that has lost its thread."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
+
+from mentorgraph.drivers import ASYNC
+from mentorgraph.storage.leases import Lease
+
+
+@dataclass(eq=False)
+class Checkpointer(BaseCheckpointSaver[Any]):
+    """Wraps one of LangGraph's savers. Where that has no async methods, its sync ones run on a thread."""
+
+    saver: BaseCheckpointSaver[Any]
+    errors: Callable[[], AbstractContextManager[None]] = nullcontext
+    sync_only: bool = False
+    lease: Lease | None = None
+    has_failed: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self.serde = self.saver.serde
+
+    @classmethod
+    def for_run(cls, saver: BaseCheckpointSaver[Any], lease: Lease | None) -> Self:
+        return replace(saver, lease=lease) if isinstance(saver, cls) else cls(saver, lease=lease)
+
+    def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        with self.errors():
+            return getattr(self.saver, method)(*args, **kwargs)
+
+    async def _acall(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        if not self.sync_only:
+            try:
+                return await getattr(self.saver, f"a{method}")(*args, **kwargs)
+            except NotImplementedError:
+                self.sync_only = True
+        return await ASYNC.storage(self._call, method, *args, **kwargs)
+
+    def _store(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        with self._noting_failure():
+            if self.lease:
+                self.lease.verify()
+            return self._call(method, *args, **kwargs)
+
+    async def _astore(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        if self.sync_only:
+            return await ASYNC.storage(self._store, method, *args, **kwargs)
+        with self._noting_failure():
+            if self.lease:
+                await ASYNC.storage(self.lease.verify)
+            return await self._acall(method, *args, **kwargs)
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.has_failed = True
+            raise
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        found: CheckpointTuple | None = self._call("get_tuple", config)
+        return found
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        found: CheckpointTuple | None = await self._acall("get_tuple", config)
+        return found
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return dict(self._call("get_delta_channel_history", config=config, channels=channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return dict(await self._acall("get_delta_channel_history", config=config, channels=channels))
+
+    def put(self, *args: Any, **kwargs: Any) -> Any:
+        return self._store("put", *args, **kwargs)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._astore("put", *args, **kwargs)
+
+    def put_writes(self, config: RunnableConfig, writes: Sequence[Any], task_id: str, task_path: str = "") -> None:
+        self._store("put_writes", config, writes, task_id, task_path)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[Any], task_id: str, task_path: str = ""
+    ) -> None:
+        await self._astore("put_writes", config, writes, task_id, task_path)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._call("delete_thread", thread_id)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._acall("delete_thread", thread_id)
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self.saver.get_next_version(current, channel)
+
+    def list(self, config: RunnableConfig | None, **filters: Any) -> Iterator[CheckpointTuple]:
+        # Read whole, as SQLite's saver holds its lock for as long as its iterator is open.
+        with self.errors():
+            return iter([*self.saver.list(config, **filters)])
+
+    async def alist(self, config: RunnableConfig | None, **filters: Any) -> AsyncIterator[CheckpointTuple]:
+        for found in await ASYNC.storage(self.list, config, **filters):
+            yield found

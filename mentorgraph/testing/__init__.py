@@ -1,0 +1,5 @@
+"""For an app's own tests."""
+
+from mentorgraph.testing.scripted import ScriptedModel, ScriptError, call, route
+
+__all__ = ["ScriptError", "ScriptedModel", "call", "route"]

@@ -1,0 +1,31 @@
+"""Text from users and models, made safe for where it goes."""
+
+import re
+from typing import Any, overload
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def is_storable(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
+
+
+@overload
+def storable(value: str) -> str: ...
+@overload
+def storable(value: object) -> Any: ...
+def storable(value: Any) -> Any:
+    """The same plain data, less what no checkpoint can hold: half of a surrogate pair, or an integer past 64 bits."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

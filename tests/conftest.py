@@ -1,0 +1,77 @@
+import asyncio
+import inspect
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+from support.desk import Desk
+from support.provider import Provider
+
+
+@pytest.fixture
+def postgres_url():
+    """A schema of its own on the server that MENTORGRAPH_TEST_POSTGRES names."""
+    server = os.environ.get("MENTORGRAPH_TEST_POSTGRES")
+    if not server:
+        pytest.skip("PostgreSQL: set MENTORGRAPH_TEST_POSTGRES to a server's URL")
+    import psycopg
+
+    schema = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+        yield f"{server}?options=-csearch_path%3D{schema}"
+        connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """A database that several `Mentor` objects can share."""
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else str(tmp_path / "app.db")
+
+
+@pytest.fixture
+def desk():
+    """The Cases app on a scripted model, in memory."""
+    with Desk() as desk:
+        yield desk
+
+
+@pytest.fixture
+def stored_desk(database):
+    with Desk(database=database) as desk:
+        yield desk
+
+
+@pytest.fixture(params=["sync", "async"])
+def do(request):
+    """`do(chat.send, "hi")` calls the method, or its async twin."""
+
+    def call(method, *args, **kwargs):
+        if request.param == "sync":
+            return method(*args, **kwargs)
+        return asyncio.run(getattr(method.__self__, f"a{method.__name__}")(*args, **kwargs))
+
+    return call
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def public_data():
+    folder = os.environ.get("MENTORGRAPH_TEST_DATA")
+    if not folder:
+        pytest.skip("public data: set MENTORGRAPH_TEST_DATA to its folder")
+    return Path(folder)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+        return True
+    return None
