@@ -21,7 +21,9 @@ from mentorgraph.user import User
 
 if TYPE_CHECKING:
     from mentorgraph.catalog.decorators import CallContext, Confirm, action, agent, per_call
+    from mentorgraph.catalog.files import load_agents
     from mentorgraph.chat import Chat
+    from mentorgraph.embedding_router import EmbeddingRouter
     from mentorgraph.graph.routing import ModelRouter
     from mentorgraph.mentor import Mentor
 
@@ -30,10 +32,12 @@ _HOMES = {
     "CallContext": "catalog.decorators",
     "Chat": "chat",
     "Confirm": "catalog.decorators",
+    "EmbeddingRouter": "embedding_router",
     "Mentor": "mentor",
     "ModelRouter": "graph.routing",
     "action": "catalog.decorators",
     "agent": "catalog.decorators",
+    "load_agents": "catalog.files",
     "per_call": "catalog.decorators",
 }
 
@@ -46,6 +50,7 @@ __all__ = [
     "Confirm",
     "Confirmation",
     "DefinitionError",
+    "EmbeddingRouter",
     "InvalidInput",
     "Limits",
     "Mentor",
@@ -59,6 +64,7 @@ __all__ = [
     "User",
     "action",
     "agent",
+    "load_agents",
     "per_call",
 ]
 

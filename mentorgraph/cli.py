@@ -1,18 +1,21 @@
 """The `mentorgraph` command. Each subcommand imports its own parts, so that `--help` is quick."""
 
 import argparse
+import importlib
+import pkgutil
 import sys
 from collections.abc import Sequence
 
-from mentorgraph.commands import demo
+from mentorgraph import commands
 from mentorgraph.errors import MentorError
 from mentorgraph.text import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="mentorgraph", description="Chat agents whose writes pass one gate.")
-    commands = parser.add_subparsers(required=True, metavar="command")
-    demo.register(commands)
+    subparsers = parser.add_subparsers(required=True, metavar="command")
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

@@ -17,6 +17,7 @@ from mentorgraph.catalog.entries import Catalog
 from mentorgraph.catalog.models import chat_model
 from mentorgraph.chat import Chat
 from mentorgraph.drivers import ASYNC, SYNC, complete
+from mentorgraph.embedding_router import EmbeddingRouter
 from mentorgraph.errors import DefinitionError, InvalidInput, suggest
 from mentorgraph.gate.decisions import Decision
 from mentorgraph.graph.admission import NEEDS_DATABASE
@@ -63,7 +64,7 @@ class Mentor:
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         find_user: Callable[[str, str | None], User | Awaitable[User | None] | None] | None = None,
         on_approval_request: Callable[[Confirmation], object] | None = None,
-        router: ModelRouter | None = None,
+        router: ModelRouter | EmbeddingRouter | None = None,
         replies: Literal["specialist", "coordinator"] = "specialist",
         limits: Limits | None = None,
     ) -> None:
@@ -76,7 +77,7 @@ class Mentor:
         )
         if find_user is None:
             _refuse_approvers(catalog)
-        router_model = chat_model(router.model, "ModelRouter", host) if router else None
+        router_model = chat_model(router.model, "ModelRouter", host) if isinstance(router, ModelRouter) else None
 
         self._database = open_database(database)
         self._app = App(
@@ -86,6 +87,7 @@ class Mentor:
             offers=Offers(catalog, router_model),
             replies=replies,
             has_model_router=router_model is not None,
+            local_router=router.fit(catalog.samples()) if isinstance(router, EmbeddingRouter) else None,
             has_named_database=database is not None,
             has_hosts_checkpointer=checkpointer is not None,
             prompt_context=prompt_context,
@@ -222,7 +224,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
         "find_user": (Callable, "a function of an id and a tenant"),
         "on_approval_request": (Callable, "a function of a Confirmation"),
         "checkpointer": (BaseCheckpointSaver, "a LangGraph checkpointer"),
-        "router": (ModelRouter, "a router, such as ModelRouter()"),
+        "router": (ModelRouter | EmbeddingRouter, "ModelRouter() or EmbeddingRouter()"),
         "limits": (Limits, "a Limits(...)"),
     }
     for name, (kind, wanted) in kinds.items():
@@ -231,6 +233,8 @@ def _check_options(options: Mapping[str, Any]) -> None:
     modes = ("specialist", "coordinator")
     if options["replies"] not in modes:
         raise DefinitionError(f"replies cannot be {options['replies']!r}. {suggest(str(options['replies']), modes)}")
+    if options["replies"] == "coordinator" and isinstance(options["router"], EmbeddingRouter):
+        raise DefinitionError('EmbeddingRouter skips the coordinator, so it cannot go with replies="coordinator".')
     if options["checkpointer"] is not None and options["database"] is None:
         raise DefinitionError(NEEDS_DATABASE)
 

@@ -133,3 +133,8 @@ class Catalog:
 
     def description(self, name: str) -> str:
         return self.agents[name].definition.description
+
+    def samples(self) -> dict[str, list[str]]:
+        """Each specialist's description, followed by its examples."""
+        specialists = (agent.definition for name, agent in self.agents.items() if name != COORDINATOR)
+        return {definition.name: [definition.description, *definition.examples] for definition in specialists}

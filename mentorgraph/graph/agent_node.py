@@ -58,7 +58,7 @@ def _may_move(name: str, run: Run, messages: Sequence[AnyMessage], turn: Turn) -
     """A jump or a stale checkpoint can land anywhere. Out of turn, a node does nothing, and its edge routes on."""
     if run.guarded and run.unsettled:
         return False
-    return next_node(run.app, run.user, messages, turn) == name
+    return next_node(run.app, run.user, messages, turn, run.picked) == name
 
 
 async def _ask(
@@ -83,6 +83,7 @@ async def _ask(
         "tools": offer.tools,
         "prompt": digest(prompt, length=8),
         "rules": offer.rules_hash,
+        "picked": (run.picked == name and not turn.own_steps) or None,
         "since": shown[0].start or None,
     }
     retry: list[AnyMessage] = []

@@ -17,7 +17,7 @@ from mentorgraph.graph.agent_node import agent_move
 from mentorgraph.graph.gate_node import gate_move
 from mentorgraph.graph.guarded import GuardedGraph
 from mentorgraph.graph.identity import identify
-from mentorgraph.graph.routing import next_node
+from mentorgraph.graph.routing import next_node, pick_locally
 from mentorgraph.graph.run import App, Run, run_in, runtime_in
 from mentorgraph.graph.state import Context, State
 from mentorgraph.graph.turn import current_turn
@@ -34,7 +34,8 @@ def build_graph(app: App, checkpointer: BaseCheckpointSaver[Any] | None) -> Guar
         exits[COORDINATOR], exits[ROUTER] = [ROUTER, GATE, END], [*specialists, COORDINATOR, GATE]
     moves: dict[str, Move] = {name: functools.partial(agent_move, name) for name in exits}
     moves[GATE], exits[GATE] = gate_move, [*exits, GATE, END]
-    exits[START] = [COORDINATOR, *(name for name in specialists if agents[name].definition.follow_ups), GATE]
+    direct = [name for name in specialists if app.local_router or agents[name].definition.follow_ups]
+    exits[START] = [COORDINATOR, *direct, GATE]
 
     builder = StateGraph(State, context_schema=Context)
     for name, move in moves.items():
@@ -96,7 +97,10 @@ class _Router(_Step):
         messages, run = state.get("messages", []), run_in(config, self._app)
         if run and run.unsettled:
             return GATE
-        target = next_node(self._app, run.user if run else _user(config), messages, current_turn(messages))
+        turn = current_turn(messages)
+        if run:
+            await pick_locally(run, turn, config)
+        target = next_node(self._app, run.user if run else _user(config), messages, turn, run.picked if run else None)
         return target if target in self._targets else GATE
 
 

@@ -1,5 +1,6 @@
 """How control moves: the routing calls that models make, and the conditional edge that follows them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +10,15 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
 from mentorgraph.catalog.entries import COORDINATOR, GATE, NO_SPECIALIST, ROUTER
+from mentorgraph.drivers import call_hook
 from mentorgraph.events import Handoff
 from mentorgraph.graph import prompts
 from mentorgraph.graph.run import App, Run
 from mentorgraph.graph.state import stamp, tool_result
 from mentorgraph.graph.turn import Step, Turn, previous_turn
 from mentorgraph.user import User
+
+log = logging.getLogger("mentorgraph")
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class ModelRouter:
     model: BaseChatModel | str | None = None
 
 
-def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn: Turn) -> str:
+def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn: Turn, picked: str | None) -> str:
     """Whose move it is."""
     if turn.open_step:
         return GATE
@@ -34,19 +38,35 @@ def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn:
         holder = turn.queue[0].agent
         is_open = app.has_model_router if holder == ROUTER else app.catalog.is_open(holder, user)
         return holder if is_open else COORDINATOR
-    if turn.own_steps or not (previous := previous_turn(messages, turn)):
+    if turn.own_steps:
         return COORDINATOR
-    if previous.open_step:
+    previous = previous_turn(messages, turn)
+    if previous and previous.open_step:
         return GATE
-    return (app.replies == "specialist" and _follow_up(app, user, previous)) or COORDINATOR
+    return picked or (app.replies == "specialist" and _follow_up(app, user, previous)) or COORDINATOR
 
 
-def _follow_up(app: App, user: User | None, previous: Turn) -> str | None:
-    reply = previous.reply
+def _follow_up(app: App, user: User | None, previous: Turn | None) -> str | None:
+    reply = previous.reply if previous else None
     if reply and stamp(reply.message)["stop"] == "answered" and app.catalog.is_open(reply.agent, user):
         agent = app.catalog.agents.get(reply.agent)
         return reply.agent if agent and agent.definition.follow_ups else None
     return None
+
+
+async def pick_locally(run: Run, turn: Turn, config: RunnableConfig) -> None:
+    """Send a clear new request straight to its specialist, with no model call."""
+    if not (run.app.local_router and turn.message) or turn.own_steps or run.picked:
+        return
+    request = str(turn.message.text)
+    try:
+        picked = await call_hook(run.io, run.app.local_router, request, turn.start > 0)
+    except Exception:
+        log.exception("The local router failed, so the coordinator routes.")
+        return
+    if picked and run.app.catalog.is_open(picked, run.user):
+        run.picked = picked
+        run.emit(config, Handoff(COORDINATOR, picked, request))
 
 
 def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:

@@ -36,6 +36,8 @@ class App:
     offers: Offers
     replies: Literal["specialist", "coordinator"]
     has_model_router: bool
+    local_router: Callable[[str, bool], str | None] | None
+    """From a request, and whether earlier turns came before it, to a specialist if the choice is clear."""
     has_named_database: bool
     has_hosts_checkpointer: bool
     prompt_context: Callable[[User | None], Any] | None
@@ -73,6 +75,8 @@ class Run:
     told: dict[str, CallRecord] = field(default_factory=dict)
     """The records whose outcome this run put into the transcript, or found there."""
     turn_id: str = ""
+    picked: str | None = None
+    """The specialist to whom the local router sent this run's message."""
     requests: list[CallRecord] = field(default_factory=list)
 
     calls: list[Call] = field(default_factory=list)
