@@ -1,11 +1,12 @@
-"""The Cases app itself: a case store, its specialist and two people."""
+"""The Cases app itself: a store, a specialist in Python, one from YAML, and two people."""
 
 from dataclasses import dataclass, field
+from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 
-from mentorgraph import ActionError, Mentor, User, action, agent
+from mentorgraph import ActionError, Mentor, User, action, agent, load_agents
 
 Status = Literal["Open", "Waiting for customer", "Closed"]
 CaseNumber = Annotated[str, "For example C-1"]
@@ -23,6 +24,13 @@ class SupportCase:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass
+class Order:
+    number: str
+    item: str
+    status: str
+
+
 class CaseStore:
     def __init__(self) -> None:
         cases = [
@@ -31,6 +39,8 @@ class CaseStore:
             SupportCase("C-3", "Parcel has not arrived", "Waiting for customer", "Low"),
         ]
         self.cases = {case.number: case for case in cases}
+        orders = [Order("O-1", "Desk lamp", "in transit, due on Friday"), Order("O-2", "Keyboard", "delivered")]
+        self.orders = {order.number: order for order in orders}
 
     def get(self, number: str) -> SupportCase:
         if number not in self.cases:
@@ -72,5 +82,25 @@ class CaseSpecialist:
         return f"Case {case_number} closed."
 
 
+@action(read_only=True)
+def get_order_status(order_number: Annotated[str, "For example O-1"], store: CaseStore) -> str:
+    """Say where one order is."""
+    if order_number not in store.orders:
+        raise ActionError(f"There is no order {order_number}.")
+    order = store.orders[order_number]
+    return f"Order {order.number} ({order.item}) is {order.status}."
+
+
+@action(read_only=True)
+def get_all_orders(store: CaseStore) -> list[Order]:
+    """List the orders, each with its status."""
+    return list(store.orders.values())
+
+
 def build(model: BaseChatModel | str, store: CaseStore, **options: Any) -> Mentor:
-    return Mentor(model, **{"agents": [CaseSpecialist], "services": {CaseStore: store}, **options})
+    defaults = {
+        "agents": [CaseSpecialist, *load_agents(files("mentorgraph.demo") / "agents")],
+        "toolbox": [get_order_status, get_all_orders],
+        "services": {CaseStore: store},
+    }
+    return Mentor(model, **(defaults | options))

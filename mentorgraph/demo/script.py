@@ -34,7 +34,10 @@ TUTORIAL = [
         call("close_case", case_number="C-2", resolution="The invoice is corrected"),
     ),
 ]
-PROMPTS = [*TUTORIAL]
+PROMPTS = [
+    *TUTORIAL,
+    Prompt(ALEX, "Where is order O-1?", "ShippingAgent", call("get_order_status", order_number="O-1")),
+]
 
 
 def scripted_model() -> ScriptedModel:
