@@ -1,0 +1,57 @@
+"""The OpenAI Agents SDK: a triage agent with handoffs, a SQLite session, and a paused run saved to a file."""
+
+import asyncio
+from pathlib import Path
+
+import agents
+from agents.extensions.handoff_prompt import prompt_with_handoff_instructions
+from openai import AsyncOpenAI
+
+from harness.spec import COORDINATOR, COORDINATOR_PROMPT, HAND_OVER, App
+
+agents.set_tracing_disabled(True)
+
+
+class Runner:
+    def __init__(self, app: App, url: str, model: str, folder: Path) -> None:
+        chat_model = agents.OpenAIChatCompletionsModel(model, AsyncOpenAI(base_url=url, api_key="unused"))
+        self.triage = agents.Agent(
+            COORDINATOR, instructions=prompt_with_handoff_instructions(COORDINATOR_PROMPT), model=chat_model
+        )
+        team = {COORDINATOR: self.triage}
+        for specialist in app.specialists:
+            team[specialist.name] = agents.Agent(
+                specialist.name,
+                handoff_description=specialist.description,
+                instructions=prompt_with_handoff_instructions(f"{specialist.prompt}\n{HAND_OVER}"),
+                tools=[
+                    agents.function_tool(tool, needs_approval=tool in specialist.writes) for tool in specialist.tools
+                ],
+                model=chat_model,
+            )
+        for name, member in team.items():
+            member.handoffs = [team[other] for other in app.neighbours(name)]
+        # By default a call of an unknown tool ends the run. The other frameworks let the model try again.
+        self.config = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
+        self.folder, self.loop = folder, asyncio.Runner()
+        self.sessions, self.last_agents = {}, {}
+
+    def send(self, thread: str, text: str) -> str:
+        return self.loop.run(self._send(thread, text))
+
+    async def _send(self, thread: str, text: str) -> str:
+        if thread not in self.sessions:
+            self.sessions[thread] = agents.SQLiteSession(thread, self.folder / "app.db")
+        first = self.last_agents.get(thread, self.triage)
+        options = {"session": self.sessions[thread], "run_config": self.config}
+        result = await agents.Runner.run(first, text, **options)
+        while result.interruptions:
+            paused = self.folder / f"{thread}.json"
+            paused.write_text(result.to_state().to_string())
+            state = await agents.RunState.from_string(first, paused.read_text())
+            for interruption in state.get_interruptions():
+                state.approve(interruption)
+            result = await agents.Runner.run(first, state, **options)
+            paused.unlink()
+        self.last_agents[thread] = result.last_agent
+        return result.final_output or ""
