@@ -22,6 +22,7 @@ from mentorgraph.user import User
 if TYPE_CHECKING:
     from mentorgraph.catalog.decorators import CallContext, Confirm, action, agent, per_call
     from mentorgraph.catalog.files import load_agents
+    from mentorgraph.catalog.teams import Member, team
     from mentorgraph.chat import Chat
     from mentorgraph.embedding_router import EmbeddingRouter
     from mentorgraph.graph.routing import ModelRouter
@@ -33,12 +34,14 @@ _HOMES = {
     "Chat": "chat",
     "Confirm": "catalog.decorators",
     "EmbeddingRouter": "embedding_router",
+    "Member": "catalog.teams",
     "Mentor": "mentor",
     "ModelRouter": "graph.routing",
     "action": "catalog.decorators",
     "agent": "catalog.decorators",
     "load_agents": "catalog.files",
     "per_call": "catalog.decorators",
+    "team": "catalog.teams",
 }
 
 __all__ = [
@@ -53,6 +56,7 @@ __all__ = [
     "EmbeddingRouter",
     "InvalidInput",
     "Limits",
+    "Member",
     "Mentor",
     "MentorError",
     "ModelError",
@@ -66,6 +70,7 @@ __all__ = [
     "agent",
     "load_agents",
     "per_call",
+    "team",
 ]
 
 if not TYPE_CHECKING:

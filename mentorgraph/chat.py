@@ -9,13 +9,15 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from mentorgraph.conversation import Conversation, Move
+from mentorgraph.conversation import Conversation, Move, OnStart
 from mentorgraph.drivers import ASYNC, SYNC, complete
 from mentorgraph.errors import InvalidInput
 from mentorgraph.events import Event
 from mentorgraph.gate.decisions import Decision, confirmation_id
 from mentorgraph.graph.guarded import GuardedGraph
+from mentorgraph.graph.state import stamped
 from mentorgraph.reply import Confirmation, Reply
+from mentorgraph.text import draw
 from mentorgraph.user import User, identifier
 
 
@@ -32,6 +34,9 @@ class Chat:
 
     def __repr__(self) -> str:
         return f"Chat({self.user!r}, thread_id={self.thread_id!r})"
+
+    def _repr_html_(self) -> str:
+        return draw("chat_html", self)
 
     def send(self, text: str) -> Reply:
         """Say something. It approves nothing: a pending confirmation is set aside."""
@@ -63,9 +68,14 @@ class Chat:
         args: Mapping[str, Any] | None = None,
         reject: str | None = None,
         reason: str | None = None,
+        on_start: OnStart = None,
     ) -> Generator[Event, None, None]:
-        """`send`, `approve` or `reject`, with events as they happen. The last is the `Reply`."""
-        return self._conversation.stream(self._move(text, message_id, approve, args, reject, reason))
+        """`send`, `approve` or `reject`, with events as they happen. The last is the `Reply`.
+
+        A message whose `message_id` the thread already has is not sent again. `on_start` is called once the run has
+        been let in: after that, it is refused neither as busy, nor as stale, nor as someone else's.
+        """
+        return self._conversation.stream(self._move(text, message_id, approve, args, reject, reason), on_start)
 
     def astream(
         self,
@@ -76,6 +86,7 @@ class Chat:
         args: Mapping[str, Any] | None = None,
         reject: str | None = None,
         reason: str | None = None,
+        on_start: OnStart = None,
     ) -> AsyncGenerator[Event, None]:
         move = self._move(text, message_id, approve, args, reject, reason)
 
@@ -84,7 +95,7 @@ class Chat:
             ended = asyncio.get_running_loop().create_future()
             self._streams[ended] = reference
             try:
-                async with aclosing(self._conversation.astream(move)) as inner:
+                async with aclosing(self._conversation.astream(move, on_start)) as inner:
                     async for event in inner:
                         yield event
             finally:
@@ -142,4 +153,6 @@ class Chat:
 def _message(text: str, message_id: str | None = None) -> HumanMessage:
     if not isinstance(text, str):
         raise InvalidInput(f"A message must be a string, not a {type(text).__name__}.")
-    return HumanMessage(text, id=secrets.token_hex(8) if message_id is None else identifier(message_id, "A message_id"))
+    if message_id is None:
+        return HumanMessage(text, id=secrets.token_hex(8))
+    return HumanMessage(text, id=identifier(message_id, "A message_id"), response_metadata=stamped(once=True))

@@ -1,7 +1,7 @@
 """A chat's work, for either driver: running the graph, and reading a run or a thread back."""
 
 import json
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import Any, cast
@@ -14,7 +14,7 @@ from mentorgraph.catalog.entries import COORDINATOR
 from mentorgraph.drivers import Driver
 from mentorgraph.events import Event, Text
 from mentorgraph.gate.decisions import Decision
-from mentorgraph.graph.agent_node import SPEAKER
+from mentorgraph.graph.asking import SPEAKER
 from mentorgraph.graph.guarded import GuardedGraph
 from mentorgraph.graph.identity import check_transcript
 from mentorgraph.graph.run import RUN_KEY, Watcher
@@ -24,6 +24,7 @@ from mentorgraph.reply import Confirmation, Reply
 from mentorgraph.user import User
 
 Move = HumanMessage | Decision
+OnStart = Callable[[], object] | None
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,15 @@ class Conversation:
         await io.either(self.graph.invoke, self.graph.ainvoke, **self._request(move, watcher))
         return _reply(watcher)
 
-    def stream(self, move: Move) -> Generator[Event, None, None]:
-        events = _Events()
+    def stream(self, move: Move, on_start: OnStart) -> Generator[Event, None, None]:
+        events = _Events(on_start)
         with closing(cast(Any, self.graph.stream(**self._request(move, events.watcher)))) as chunks:
             for chunk in chunks:
                 yield from events.of(*chunk)
         yield from events.last()
 
-    async def astream(self, move: Move) -> AsyncGenerator[Event, None]:
-        events = _Events()
+    async def astream(self, move: Move, on_start: OnStart) -> AsyncGenerator[Event, None]:
+        events = _Events(on_start)
         async with aclosing(cast(Any, self.graph.astream(**self._request(move, events.watcher)))) as chunks:
             async for chunk in chunks:
                 for event in events.of(*chunk):
@@ -93,19 +94,20 @@ def _reply(watcher: Watcher) -> Reply:
     return Reply(
         text=text,
         agent=pending.agent if pending else mark.get("agent", COORDINATOR),
-        stop_reason=mark.get("stop", "pending"),
+        stop_reason="pending" if run.is_paused else mark.get("stop", "answered"),
         pending=pending,
         calls=run.calls,
         usage=run.usage,
-        data=json.loads(text) if mark.get("json") else None,
+        data=json.loads(text) if mark.get("json") else mark.get("data"),
+        verdicts=run.verdicts,
     )
 
 
 class _Events:
     """Turns LangGraph's stream into a chat's events."""
 
-    def __init__(self) -> None:
-        self.watcher = Watcher(streaming=True)
+    def __init__(self, on_start: OnStart) -> None:
+        self.watcher = Watcher(streaming=True, on_start=on_start)
         self._message_id, self._text, self._sent = "", "", 0
 
     def of(self, mode: str, chunk: Any) -> Iterator[Event]:

@@ -23,6 +23,9 @@ class AccessDenied(MentorError):
 class StaleConfirmation(MentorError):
     """The decision is late, repeated, or for a confirmation that does not exist."""
 
+    expired = False
+    """Whether the reason is that the confirmation ran out of time."""
+
 
 class ThreadBusy(MentorError):
     """Another run holds the thread."""

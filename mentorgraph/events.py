@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mentorgraph.reply import Call, Confirmation, Reply
+from mentorgraph.reply import Call, Confirmation, Remark, Reply, Verdict
 
-__all__ = ["Call", "CallStarted", "Confirmation", "Event", "Handoff", "Reply", "Text"]
+__all__ = ["Call", "CallStarted", "Confirmation", "Event", "Handoff", "Remark", "Reply", "Text", "Verdict"]
 
 
 @dataclass(frozen=True)
@@ -36,4 +36,4 @@ class CallStarted:
     args: dict[str, Any]
 
 
-Event = Text | Handoff | CallStarted | Call | Confirmation | Reply
+Event = Text | Handoff | CallStarted | Call | Remark | Verdict | Confirmation | Reply

@@ -32,6 +32,7 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.housekeeping import Housekeeping, Thread
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.opening import open_database
+from mentorgraph.text import draw
 from mentorgraph.user import User, identifier
 
 
@@ -102,6 +103,9 @@ class Mentor:
 
     def __repr__(self) -> str:
         return f"Mentor(agents={list(self._app.catalog.agents)})"
+
+    def _repr_html_(self) -> str:
+        return draw("mentor_html", self)
 
     @property
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from mentorgraph.text import draw
 from mentorgraph.user import User
 
 Outcome = Literal["done", "failed", "refused", "invalid", "rejected", "expired", "unknown"]
-Status = Outcome | Literal["proposed", "pending", "approved", "running"]
+Status = Outcome | Literal["proposed", "reviewing", "pending", "approved", "running"]
 StopReason = Literal["answered", "pending", "limit", "model_failed"]
 
 
@@ -23,10 +24,28 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """What one member said in a team's discussion."""
+
+    agent: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the discussion of the team `agent` ended. Without a verdict from its lead, nothing is approved."""
+
+    agent: str
+    approved: bool
+    reason: str
+    remarks: list[Remark]
+
+
+@dataclass(frozen=True)
 class Confirmation:
     """A call that waits for a person: for the requester or, with `approver_roles`, for someone else.
 
-    `message` is the requester's own words, which led to the call.
+    `message` is the requester's own words, which led to the call. `verdict` is the approval of its reviewers.
     """
 
     id: str
@@ -38,6 +57,11 @@ class Confirmation:
     approver_roles: frozenset[str]
     expires_at: datetime
     message: str
+    call_id: str
+    verdict: Verdict | None = None
+
+    def _repr_html_(self) -> str:
+        return draw("confirmation_html", self)
 
 
 @dataclass(frozen=True)
@@ -49,7 +73,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
-    """The result of one message or decision. `data` is the parsed answer of an agent with an output schema."""
+    """The result of one message or decision. `data` is a team's verdict, or an answer that has an output schema."""
 
     text: str
     agent: str
@@ -58,3 +82,7 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     usage: Usage = Usage()
     data: Any = None
+    verdicts: list[Verdict] = field(default_factory=list)
+
+    def _repr_html_(self) -> str:
+        return draw("reply_html", self)

@@ -1,6 +1,7 @@
 """Text from users and models, made safe for where it goes."""
 
 import re
+from importlib import import_module
 from typing import Any, overload
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,3 +30,8 @@ def storable(value: Any) -> Any:
 def printable(text: str) -> str:
     """Text that cannot steer a terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def draw(function: str, subject: object) -> str:
+    """A notebook's view of an object. `display` sits above its subjects, so it is loaded only when a notebook asks."""
+    return str(getattr(import_module("mentorgraph.display"), function)(subject))

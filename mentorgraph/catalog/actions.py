@@ -137,6 +137,8 @@ def _action(
         raise DefinitionError(f"{where}: read_only and requires_confirmation must be True or False.")
     if mark.approver_roles and mark.requires_confirmation is False:
         raise DefinitionError(f"{where} has approver_roles but requires_confirmation=False. Remove one of them.")
+    if not isinstance(mark.reviewed_by, str | None):
+        raise DefinitionError(f"{where}: reviewed_by takes a team's name, as text.")
     confirms = not mark.read_only if mark.requires_confirmation is None else mark.requires_confirmation
     return Action(
         name=name,
@@ -148,6 +150,7 @@ def _action(
         requires_confirmation=confirms or bool(mark.approver_roles),
         role_lists=tuple(frozenset(roles) for roles in (mark.required_roles, agent_roles) if roles),
         approver_roles=frozenset(mark.approver_roles),
+        reviewed_by=mark.reviewed_by,
         source=where,
         traces_itself=traces_itself,
     )

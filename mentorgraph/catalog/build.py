@@ -16,14 +16,17 @@ from mentorgraph.catalog.entries import (
     NO_SPECIALIST,
     ROUTE_TOOL,
     ROUTER,
+    VERDICT_TOOL,
     Action,
     Agent,
     AgentDefinition,
     Catalog,
+    Team,
     ToolReference,
 )
 from mentorgraph.catalog.injection import Services
 from mentorgraph.catalog.models import chat_model
+from mentorgraph.catalog.teams import TEAM_MARK, read_team, review_mistakes
 from mentorgraph.errors import DefinitionError, suggest
 
 _RESERVED_AGENTS = {COORDINATOR, GATE, ROUTER, NO_SPECIALIST}
@@ -48,10 +51,15 @@ def build_catalog(
         description="Hands each request to a specialist",
         source="Mentor",
         instructions=instructions,
-        handoff_to=tuple(builder.declared),
+        handoff_to=tuple(builder.targets),
     )
     builder.declared = {COORDINATOR: (coordinator, builder.add_actions(actions)), **builder.declared}
-    builder.add_actions(toolbox)
+    for item in toolbox:
+        with builder.collecting():
+            if hasattr(item, TEAM_MARK):
+                builder.add_team(item)
+            else:
+                builder.add_actions([item])
     return builder.finish()
 
 
@@ -60,6 +68,8 @@ class _Builder:
         self.model, self.services = model, services
         self.declared: dict[str, tuple[AgentDefinition, dict[str, Action]]] = {}
         self.actions: dict[str, Action] = {}
+        self.teams: dict[str, Team] = {}
+        self.targets: dict[str, AgentDefinition] = {}
         self.mistakes: list[str] = []
 
     @contextmanager
@@ -70,19 +80,34 @@ class _Builder:
             self.mistakes.append(str(error))
 
     def add_agent(self, item: Any) -> None:
-        is_definition = isinstance(item, AgentDefinition)
-        definition = item if is_definition else _definition_of(item)
+        if hasattr(item, TEAM_MARK):
+            definition = self.add_team(item)
+        elif isinstance(item, AgentDefinition):
+            definition = self._named(item)
+            self.declared[definition.name] = (definition, {})
+        else:
+            definition = self._named(_definition_of(item))
+            self.declared[definition.name] = (definition, self.add_actions([item]))
+        self.targets[definition.name] = definition
+
+    def add_team(self, item: Any) -> AgentDefinition:
+        team, members = read_team(item)
+        self.teams[self._named(team.definition).name] = team
+        self.declared.update({member.name: (member, {}) for member in members})
+        return team.definition
+
+    def _named(self, definition: AgentDefinition) -> AgentDefinition:
         name, where = definition.name, definition.source
         if not VALID_NAME.fullmatch(name):
             raise DefinitionError(f"{where}: providers refuse the agent name {name!r}. {NAME_RULE}")
         if name in _RESERVED_AGENTS or name.startswith("__"):
             raise DefinitionError(f"{where}: the name {name!r} is the graph's own. Choose another.")
-        if name in self.declared:
-            other = self.declared[name][0].source
+        if name in self.targets or name in self.teams:
+            other = (self.targets.get(name) or self.teams[name].definition).source
             raise DefinitionError(f"{where}: the agent name {name!r} is already used by {other}. Rename one of them.")
-        self.declared[name] = (definition, {} if is_definition else self.add_actions([item]))
         if not definition.description.strip():
-            raise DefinitionError(f"{where} has no description, by which to route. Give it one, or a docstring.")
+            self.mistakes.append(f"{where} has no description, by which to route. Give it one, or a docstring.")
+        return definition
 
     def add_actions(self, items: Iterable[Any]) -> dict[str, Action]:
         added = {}
@@ -96,7 +121,7 @@ class _Builder:
 
     def _register(self, action: Action) -> Action:
         name = action.name
-        if name == ROUTE_TOOL:
+        if name in (ROUTE_TOOL, VERDICT_TOOL):
             raise DefinitionError(f"{action.source}: the name {name!r} is the graph's own. Choose another.")
         if name in self.actions:
             raise DefinitionError(
@@ -111,9 +136,10 @@ class _Builder:
         for name, (definition, own) in self.declared.items():
             with self.collecting():
                 agents[name] = self._link(definition, own)
+        self.mistakes += review_mistakes(self.actions, self.teams, agents)
         if self.mistakes:
             raise DefinitionError("\n".join(self.mistakes))
-        return Catalog(agents, self.actions, self.services)
+        return Catalog(agents, self.actions, self.teams, self.services)
 
     def _link(self, definition: AgentDefinition, own: dict[str, Action]) -> Agent:
         where, choice = definition.source, definition.tool_choice
@@ -127,8 +153,8 @@ class _Builder:
         for target in targets:
             if target == definition.name:
                 self.mistakes.append(f"{where} hands off to itself. Remove {target!r} from its handoff targets.")
-            elif target not in self.declared:
-                hint = suggest(target, self.declared.keys() - {definition.name})
+            elif target not in self.targets:
+                hint = suggest(target, self.targets.keys() - {definition.name})
                 self.mistakes.append(f"{where} hands off to {target!r}, which is not in agents. {hint}")
         if choice not in _TOOL_MODES and choice not in actions:
             raise DefinitionError(f"{where} forces {choice!r}, not one of its tools. {suggest(str(choice), actions)}")

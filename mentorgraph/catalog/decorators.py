@@ -62,6 +62,7 @@ class ActionMark:
     required_roles: tuple[str, ...] = ()
     check: Callable[..., Any] | None = None
     approver_roles: tuple[str, ...] = ()
+    reviewed_by: str | None = None
     scope: Scope = field(default_factory=dict, repr=False)
 
 
@@ -77,6 +78,7 @@ def action(
     required_roles: Iterable[str] = ...,
     check: Callable[..., Any] | None = ...,
     approver_roles: Iterable[str] = ...,
+    reviewed_by: str | None = ...,
 ) -> Target: ...
 @overload
 def action(
@@ -88,6 +90,7 @@ def action(
     required_roles: Iterable[str] = ...,
     check: Callable[..., Any] | None = ...,
     approver_roles: Iterable[str] = ...,
+    reviewed_by: str | None = ...,
 ) -> Callable[[Target], Target]: ...
 def action(
     target: Any = None,
@@ -100,6 +103,7 @@ def action(
     required_roles: Iterable[str] = (),
     check: Callable[..., Any] | None = None,
     approver_roles: Iterable[str] = (),
+    reviewed_by: str | None = None,
 ) -> Any:
     """Let agents call a function, a method or a LangChain tool. Unless it is `read_only`, a person confirms it."""
     required = names(required_roles, "required_roles of an action")
@@ -114,7 +118,9 @@ def action(
                 "Give its options by keyword, and mark a class with @agent."
             )
         scope = enclosing_scope(target, check)
-        mark = ActionMark(name, description, read_only, requires_confirmation, required, check, approvers, scope)
+        mark = ActionMark(
+            name, description, read_only, requires_confirmation, required, check, approvers, reviewed_by, scope
+        )
         # A copy, so that marking one function twice never changes the rules of the first use.
         marked = target.model_copy() if isinstance(target, BaseTool) else _wrapped(target)
         vars(marked)[ACTION_MARK] = mark

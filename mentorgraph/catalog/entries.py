@@ -14,6 +14,7 @@ COORDINATOR = "coordinator"
 ROUTER = "router"
 GATE = "gate"
 ROUTE_TOOL = "route_to_specialist"
+VERDICT_TOOL = "give_verdict"
 NO_SPECIALIST = "none"
 
 
@@ -39,6 +40,7 @@ class Action:
     requires_confirmation: bool
     role_lists: tuple[frozenset[str], ...]
     approver_roles: frozenset[str]
+    reviewed_by: str | None
     source: str
     traces_itself: bool = False
 
@@ -55,6 +57,7 @@ class Action:
             "read_only": self.read_only,
             "confirmation": self.requires_confirmation,
             "approver_roles": sorted(self.approver_roles),
+            "reviewed_by": self.reviewed_by,
             "check": self.check is not None,
             "arguments": without(self.arguments.schema, "description", "title", "examples"),
         }
@@ -82,6 +85,7 @@ class AgentDefinition:
     model_options: Mapping[str, Any] = field(default_factory=dict)
     tool_choice: str | None = None
     output: Arguments | None = None
+    team: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,25 +120,49 @@ class Agent:
 
 
 @dataclass(frozen=True)
+class Team:
+    """`members` names agents in the order in which they speak. The last is the lead."""
+
+    definition: AgentDefinition
+    members: tuple[str, ...]
+    max_rounds: int
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def rules(self) -> Json:
+        return {"members": list(self.members), "max_rounds": self.max_rounds}
+
+
+@dataclass(frozen=True)
 class Catalog:
-    """`agents` includes the coordinator, whose `handoff_to` lists every specialist."""
+    """`agents` includes the teams' members, and the coordinator, whose `handoff_to` lists all that take requests."""
 
     agents: Mapping[str, Agent]
     actions: Mapping[str, Action]
+    teams: Mapping[str, Team]
     services: Services
 
     def is_open(self, name: str, user: User | None) -> bool:
-        return name in self.agents and self.agents[name].open_to(user)
+        """Whether this agent or team may take the user's request. A member takes none by itself."""
+        found = self.teams.get(name) or self.agents.get(name)
+        return bool(found and not found.definition.team and holds(user, found.definition.required_roles))
+
+    def definition(self, name: str) -> AgentDefinition:
+        return (self.teams.get(name) or self.agents[name]).definition
+
+    def first_node(self, name: str) -> str:
+        return self.teams[name].members[0] if name in self.teams else name
 
     def targets(self, name: str, user: User | None) -> list[str]:
         """The agents to which this one may hand the user's request."""
-        listed = [target for target in self.agents[name].definition.handoff_to if self.is_open(target, user)]
+        if self.definition(name).team:
+            return []
+        listed = [target for target in self.definition(name).handoff_to if self.is_open(target, user)]
         return listed if name == COORDINATOR else [*listed, COORDINATOR]
-
-    def description(self, name: str) -> str:
-        return self.agents[name].definition.description
 
     def samples(self) -> dict[str, list[str]]:
         """Each specialist's description, followed by its examples."""
-        specialists = (agent.definition for name, agent in self.agents.items() if name != COORDINATOR)
+        specialists = map(self.definition, self.definition(COORDINATOR).handoff_to)
         return {definition.name: [definition.description, *definition.examples] for definition in specialists}

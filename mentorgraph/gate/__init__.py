@@ -1,1 +1,1 @@
-"""May this call run? If so, run it once. The gate calls no model, and gives "needs a person" back as a value."""
+"""May this call run? If so, run it once. It calls no model: needing a review or a person is a status."""

@@ -57,7 +57,11 @@ def parse(value: Any, by: User | None, action: str) -> Decision:
     return replace(decision, args=edited.get("args"))
 
 
-def stale() -> StaleConfirmation:
+def stale(record: CallRecord | None = None) -> StaleConfirmation:
+    if record and (record.has_lapsed or record.status == "expired"):
+        error = StaleConfirmation("That confirmation has expired. Ask for the action again.")
+        error.expired = True
+        return error
     return StaleConfirmation(
         "That confirmation is not pending: it was decided, it expired, or it never existed. Read what is pending now."
     )
@@ -91,10 +95,10 @@ def authorise(decision: Decision, record: CallRecord) -> None:
 
 def apply(decision: Decision, record: CallRecord | None, catalog: Catalog) -> CallRecord:
     """The record as the decision leaves it. If this raises, the request is still pending."""
-    if record is None or record.status != "pending" or record.has_lapsed:
+    if record is None or decision.confirmation_id not in (None, record.confirmation_id):
         raise stale()
-    if decision.confirmation_id not in (None, record.confirmation_id):
-        raise stale()
+    if record.status != "pending" or record.has_lapsed:
+        raise stale(record)
     authorise(decision, record)
     noted: dict[str, Any] = {"decision": decision.type, "by": dump_user(decision.by)}
     decided = replace(record, status="approved", decided_by=decision.by, decided_at=time.time())

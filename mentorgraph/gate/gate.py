@@ -48,10 +48,12 @@ class Gate:
     has_approvers: bool
 
     async def advance(self, record: CallRecord, barred: Barred, on_start: OnStart) -> CallRecord:
-        """Take a call as far as it may go: to its outcome, or to "pending"."""
+        """Take a call as far as it may go: to its outcome, to "reviewing" or to "pending"."""
         if record.has_lapsed:
             return await self.save(record.abandoned())
-        if record.status not in ("proposed", "approved"):
+        if record.status == "reviewing" and not (record.review and record.review.get("approved")):
+            return await self.save(finished(record, "refused", "review"))
+        if record.status not in ("proposed", "reviewing", "approved"):
             return record
 
         agent = self.catalog.agents.get(record.agent)
@@ -71,6 +73,10 @@ class Gate:
         record, asked = await self._check(record, action, arguments)
         if record.is_finished:
             return await self.save(record)
+        if action.reviewed_by and not _is_reviewed(record, action.reviewed_by):
+            review = {"id": secrets.token_hex(8), "team": action.reviewed_by, "args": record.args, "said": []}
+            # Whatever a person granted was for other arguments, or came before the review.
+            return await self.save(replace(record, status="reviewing", review=review, decided_by=None, decided_at=None))
         if action.requires_confirmation or asked:
             lists = [sorted(roles) for roles in (action.approver_roles, asked and asked.approver_roles) if roles]
             if not _is_granted(record, lists):
@@ -183,6 +189,11 @@ def _only_confirm(result: Any) -> Confirm | None:
     if result is not None and not isinstance(result, Confirm):
         raise TypeError(f"A check returns None or a Confirm, or raises ActionError. It returned {type(result)}.")
     return result
+
+
+def _is_reviewed(record: CallRecord, team: str) -> bool:
+    review = record.review or {}
+    return review.get("approved") is True and (review["team"], review["args"]) == (team, record.args)
 
 
 def _is_granted(record: CallRecord, approver_lists: list[list[str]]) -> bool:

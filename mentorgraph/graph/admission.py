@@ -20,7 +20,6 @@ from mentorgraph.graph.identity import check_transcript, identify
 from mentorgraph.graph.parent import ParentStep
 from mentorgraph.graph.run import RUN_KEY, App, Run, Watcher, runtime_in
 from mentorgraph.graph.settle import refuse_message_while_awaiting
-from mentorgraph.graph.state import stamp
 from mentorgraph.limits import Limits
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
@@ -57,7 +56,7 @@ class Admission:
             raise InvalidInput('Name the thread in the config: {"configurable": {"thread_id": ...}}.')
         thread_id = identifier(secrets.token_hex(16) if thread_id is None else str(thread_id), "A thread_id")
         self._context = options.get("context") or (runtime.context if runtime else None)
-        self._configurable = configurable
+        self._configurable, self._watcher = configurable, Watcher()
         self.run = Run(app, io, None, thread_id, hosted=bool(task or hosts_saver))
         self.run.parent_step = self._parent.namespace if self._parent else None
 
@@ -72,6 +71,8 @@ class Admission:
         try:
             self._identify()
             await self._admit()
+            if self._watcher.on_start:
+                self._watcher.on_start()
         except BaseException as error:
             await self.run.close(stored=False, unused=True)
             if self._parent and isinstance(error, MentorError):
@@ -93,7 +94,7 @@ class Admission:
         run = self.run = replace(self.run, user=identify(self._context, self._configurable))
         hosts_context = self._context if isinstance(self._context, Mapping) else {}
         if isinstance(watcher := hosts_context.get(RUN_KEY), Watcher):
-            watcher.run, run.streaming = run, watcher.streaming
+            self._watcher, watcher.run, run.streaming = watcher, run, watcher.streaming
         self.options["context"] = {**hosts_context, "user": run.user, RUN_KEY: run}
         if self._saver is not None and self._saver is self.graph.checkpointer:
             self.graph = copy.copy(self.graph)
@@ -122,11 +123,14 @@ class Admission:
         """Put the decision into the ledger. LangGraph never sees it, so it can neither store nor repeat it."""
         run, resume, pending = self.run, command.resume, self.run.pending
         if pending is None or self._saver is None:
-            if isinstance(resume, decisions.Decision) or not (self._saver and await self._is_for_an_action(resume)):
+            if isinstance(resume, decisions.Decision):
+                named = (record for record in run.unsettled if record.confirmation_id == resume.confirmation_id)
+                raise decisions.stale(next(named, None))
+            if not (self._saver and await self._is_for_an_action(resume)):
                 raise decisions.stale()
             return
-        paused_at, named = pending.pause.get("checkpoint"), self._configurable.get("checkpoint_id")
-        if named not in (None, paused_at):
+        paused_at, named_checkpoint = pending.pause.get("checkpoint"), self._configurable.get("checkpoint_id")
+        if named_checkpoint not in (None, paused_at):
             raise decisions.stale()
         if not isinstance(resume, decisions.Decision):
             resume = decisions.parse(_unkeyed(resume, pending), run.user, pending.action)
@@ -186,7 +190,7 @@ def _read_messages(input: Any, limits: Limits, *, is_history: bool) -> list[AnyM
     except (ValueError, NotImplementedError, KeyError, TypeError) as error:
         raise InvalidInput(f"The input's messages are malformed: {error!s:.300}") from None
     messages = [m if m.id else m.model_copy(update={"id": secrets.token_hex(8)}) for m in converted]
-    said = [message for message in messages if message.type == "human" and not stamp(message)]
+    said = [message for message in messages if message.type == "human"]
     for message in said[-1:] if is_history else said:
         text = message.text
         if len(text) > limits.message_chars:

@@ -1,172 +1,36 @@
-"""An agent's move: one model call, tried again once if its reply is of no use."""
+"""An agent's move."""
 
-import json
-import logging
-import re
-import secrets
 from collections.abc import Sequence
-from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 
-from mentorgraph.catalog.arguments import Arguments, BadArguments
-from mentorgraph.catalog.entries import COORDINATOR, ROUTER
-from mentorgraph.drivers import call_hook
-from mentorgraph.errors import MentorError, ModelError
+from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.graph import prompts
-from mentorgraph.graph.offers import BoundModel, Offer
-from mentorgraph.graph.routing import answer_handoffs, next_node, speaks_to_user
+from mentorgraph.graph.asking import Question, ask, closing, out_of_calls
+from mentorgraph.graph.routing import answer_handoffs, next_node
 from mentorgraph.graph.run import Run
-from mentorgraph.graph.state import digest, stamp, stamped
-from mentorgraph.graph.tool_calls import repaired
+from mentorgraph.graph.state import stamp
+from mentorgraph.graph.team_node import member_move
 from mentorgraph.graph.turn import Turn, current_turn, is_routing
-from mentorgraph.graph.view import View, window
-from mentorgraph.text import storable
-from mentorgraph.user import dump_user
-
-log = logging.getLogger("mentorgraph")
-
-SPEAKER = "mentorgraph_speaker"
-"""In a model call's metadata, names the agent if its text is for the user."""
-
-_TRIES = 2
-_CALL_AS_TEXT = re.compile(r'(?:^\s*|```\w*\s*|<\|?tool_call\|?>\s*)\[?\s*\{.{0,80}?"name"\s*:\s*"([\w-]+)"', re.DOTALL)
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-# Bulky or repeated elsewhere in the message, and never sent back to a provider.
-_NOT_STORED = {"token_usage", "usage", "logprobs", "headers", "system_fingerprint", "service_tier", "parsed"}
 
 
 async def agent_move(name: str, run: Run, messages: Sequence[AnyMessage], config: RunnableConfig) -> list[AnyMessage]:
     turn = current_turn(messages)
-    run.turn_id = turn.id
-    if not _may_move(name, run, messages, turn):
+    run.turn_id, run.said = turn.id, None
+    # A jump or a stale checkpoint can land anywhere. Out of turn, a node does nothing, and its edge routes on.
+    if (run.guarded and run.unsettled) or next_node(run.app, run.user, messages, turn, run.picked) != name:
         return []
-    calls_left = run.app.limits.model_calls - turn.model_calls
-    if calls_left <= 0 or any(stamp(result).get("limit") for result in turn.results()):
-        return [_closing(run, prompts.LIMIT_REACHED, agent=name, stop="limit", tries=0)]
+    if name != ROUTER and run.app.catalog.definition(name).team:
+        return await member_move(name, run, messages, turn, config)
+    if out_of_calls(run, turn) or any(stamp(result).get("limit") for result in turn.results()):
+        return [closing(run, prompts.LIMIT_REACHED, agent=name, stop="limit", tries=0)]
 
-    message = await _ask(name, run, messages, turn, min(_TRIES, calls_left), config)
+    message, is_usable = await ask(Question(name, messages, turn), run, config)
+    if not is_usable:
+        return [closing(run, prompts.MODEL_FAILED, **stamp(message), stop="model_failed")]
     if message.tool_calls and all(map(is_routing, message.tool_calls)):
         # Answered here rather than in the gate's node, which saves the graph a step.
         turn = Turn([*messages[turn.start :], message], 0)
         return [message, *answer_handoffs(run, turn, turn.steps[-1], config)]
     return [message]
-
-
-def _may_move(name: str, run: Run, messages: Sequence[AnyMessage], turn: Turn) -> bool:
-    """A jump or a stale checkpoint can land anywhere. Out of turn, a node does nothing, and its edge routes on."""
-    if run.guarded and run.unsettled:
-        return False
-    return next_node(run.app, run.user, messages, turn, run.picked) == name
-
-
-async def _ask(
-    name: str, run: Run, messages: Sequence[AnyMessage], turn: Turn, tries: int, config: RunnableConfig
-) -> AIMessage:
-    app, offer = run.app, run.app.offers.get(name, run.user)
-    if not app.ledger.has_rules(offer.rules_hash):
-        await run.io.storage(app.ledger.keep_rules, offer.rules_hash, offer.rules)
-    prompt = "\n\n".join(filter(None, [offer.prompt, await _prompt_context(run)]))
-    shown = window(messages, turn, app.limits)
-    is_router = name == ROUTER
-    seen = [HumanMessage(turn.queue[0].request or "")] if is_router else View(name, shown, app.limits).messages
-
-    output = None if is_router else app.catalog.agents[name].definition.output
-    speaks = speaks_to_user(app, name, turn)
-    if speaks and output is None:
-        config = {**config, "metadata": {**config.get("metadata", {}), SPEAKER: name}}
-    model = offer.model if any(step.agent == name for step in turn.steps) else offer.first_model
-    marks: dict[str, Any] = {
-        "agent": name,
-        "user": dump_user(run.user),
-        "tools": offer.tools,
-        "prompt": digest(prompt, length=8),
-        "rules": offer.rules_hash,
-        "picked": (run.picked == name and not turn.own_steps) or None,
-        "since": shown[0].start or None,
-    }
-    retry: list[AnyMessage] = []
-    for attempt in range(1, tries + 1):
-        message = await _call_model(run, model, [SystemMessage(prompt), *seen, *retry], config)
-        marks["tries"] = attempt if attempt > 1 else None
-        if message.tool_calls or message.invalid_tool_calls:
-            taken = {call["id"] or "" for one in shown for step in one.steps for call in step.message.tool_calls}
-            message, broken = repaired(message, taken)
-            marks.update(key=secrets.token_hex(6), broken=broken or None)
-            break
-        message, retry = _judge_answer(message, offer, output)
-        if not retry or is_router:
-            marks["stop"] = "answered" if speaks else None
-            break
-    else:
-        return _closing(run, prompts.MODEL_FAILED, **marks, stop="model_failed")
-    message = _for_storage(message, messages, marks)
-    run.said = message if speaks else None
-    return message
-
-
-async def _prompt_context(run: Run) -> str:
-    if run.prompt_context is None and run.app.prompt_context:
-        try:
-            run.prompt_context = str(await call_hook(run.io, run.app.prompt_context, run.user) or "")
-        except Exception as error:
-            log.exception("prompt_context raised an exception.")
-            raise MentorError(f"prompt_context raised {type(error).__name__}. The log has the details.") from error
-    return run.prompt_context or ""
-
-
-async def _call_model(run: Run, model: BoundModel, request: list[AnyMessage], config: RunnableConfig) -> AIMessage:
-    try:
-        message = await run.io.either(model.invoke, model.ainvoke, request, config)
-    except Exception as error:
-        raise ModelError(f"The model call failed: {error or type(error).__name__}", run.calls) from error
-    run.count(message)
-    return message
-
-
-def _judge_answer(message: AIMessage, offer: Offer, output: Arguments | None) -> tuple[AIMessage, list[AnyMessage]]:
-    """An answer as it will be stored and, if it is of no use, what to tell the model on the next try."""
-    if refusal := message.additional_kwargs.get("refusal"):
-        return message.model_copy(update={"content": message.content or str(refusal)}), []
-    text = storable(str(message.text).strip())
-    if not text:
-        return message, [HumanMessage(prompts.EMPTY_REPLY)]
-    written = _CALL_AS_TEXT.search(text)
-    if written and written[1] in offer.tools:
-        log.warning("The model wrote a call of %s as text. Does its server parse tool calls?", written[1])
-        return message, [HumanMessage(prompts.CALL_AS_TEXT)]
-    if output is None:
-        return message, []
-    body = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
-    try:
-        output.validate(json.loads(body))
-    except (BadArguments, ValueError, RecursionError) as error:
-        return message, [AIMessage(text), HumanMessage(prompts.bad_output(str(error)))]
-    metadata = {**message.response_metadata, **stamped(json=True)}
-    content = message.content if body == text else body
-    return message.model_copy(update={"content": content, "response_metadata": metadata}), []
-
-
-def _for_storage(message: AIMessage, messages: Sequence[AnyMessage], marks: dict[str, Any]) -> AIMessage:
-    def lean(extras: dict[str, Any]) -> Any:
-        return storable({key: value for key, value in extras.items() if value is not None and key not in _NOT_STORED})
-
-    # The id stays where it can, as a stream's reader has seen it on the chunks.
-    is_usable = message.id and message.id not in {earlier.id for earlier in messages}
-    changes = {
-        "id": message.id if is_usable else secrets.token_hex(8),
-        "name": None,
-        "content": storable(message.content),
-        "additional_kwargs": lean(message.additional_kwargs),
-        "response_metadata": {**lean(message.response_metadata), **stamped(**marks, json=stamp(message).get("json"))},
-    }
-    return message.model_copy(update=changes)
-
-
-def _closing(run: Run, text: str, **marks: Any) -> AIMessage:
-    """The graph's own last word in a turn."""
-    if marks["agent"] == ROUTER:
-        marks["agent"] = COORDINATOR
-    run.said = AIMessage(text, id=secrets.token_hex(8), response_metadata=stamped(**marks))
-    return run.said

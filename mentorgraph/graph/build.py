@@ -27,24 +27,36 @@ Move = Callable[[Run, Sequence[AnyMessage], RunnableConfig], Awaitable[list[AnyM
 
 
 def build_graph(app: App, checkpointer: BaseCheckpointSaver[Any] | None) -> GuardedGraph:
-    agents = app.catalog.agents
-    specialists = list(agents[COORDINATOR].definition.handoff_to)
-    exits = {name: [*agent.definition.handoff_to, COORDINATOR, GATE, END] for name, agent in agents.items()}
-    if app.has_model_router:
-        exits[COORDINATOR], exits[ROUTER] = [ROUTER, GATE, END], [*specialists, COORDINATOR, GATE]
-    moves: dict[str, Move] = {name: functools.partial(agent_move, name) for name in exits}
-    moves[GATE], exits[GATE] = gate_move, [*exits, GATE, END]
-    direct = [name for name in specialists if app.local_router or agents[name].definition.follow_ups]
-    exits[START] = [COORDINATOR, *direct, GATE]
-
+    exits = _exits(app)
+    moves: dict[str, Move] = {name: functools.partial(agent_move, name) for name in exits if name != START}
+    moves[GATE] = gate_move
     builder = StateGraph(State, context_schema=Context)
     for name, move in moves.items():
         builder.add_node(name, _Node(name, app, move))
     for name, targets in exits.items():
-        targets = [target for target in targets if target != name or name == GATE]
         builder.add_conditional_edges(name, _Router(app, targets), targets)
     compiled = vars(builder.compile(checkpointer, name="mentor"))
     return GuardedGraph(app=app, **{key: value for key, value in compiled.items() if not key.startswith("_")})
+
+
+def _exits(app: App) -> dict[str, list[str]]:
+    """Where each node's edge may lead."""
+    catalog = app.catalog
+
+    def reach(name: str) -> list[str]:
+        return [catalog.first_node(target) for target in catalog.definition(name).handoff_to]
+
+    exits = {name: [*reach(name), COORDINATOR, GATE, END] for name in catalog.agents}
+    exits[COORDINATOR].remove(COORDINATOR)
+    for team in catalog.teams.values():
+        answers = [COORDINATOR, END] if team.name in catalog.definition(COORDINATOR).handoff_to else []
+        for member, following in zip(team.members, [*team.members[1:], team.members[0]], strict=True):
+            exits[member] = [following, GATE, *(answers if member == team.members[-1] else [])]
+    if app.has_model_router:
+        exits[COORDINATOR], exits[ROUTER] = [ROUTER, GATE, END], [*reach(COORDINATOR), COORDINATOR, GATE]
+    exits[GATE] = [*exits, GATE, END]
+    direct = [name for name in reach(COORDINATOR) if app.local_router or catalog.definition(name).follow_ups]
+    return {START: [COORDINATOR, *direct, GATE], **exits}
 
 
 class _Step(Runnable[Any, Any]):

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 
 from mentorgraph.catalog.entries import Action
 from mentorgraph.events import CallStarted
@@ -13,10 +14,11 @@ from mentorgraph.gate.gate import finished
 from mentorgraph.graph import prompts
 from mentorgraph.graph.pause import wait_for_person
 from mentorgraph.graph.results import proposal, report
-from mentorgraph.graph.routing import answer_handoffs
+from mentorgraph.graph.routing import answer_handoffs, speaker
 from mentorgraph.graph.run import Run
 from mentorgraph.graph.settle import Settlement, set_aside
 from mentorgraph.graph.state import stamp
+from mentorgraph.graph.team_node import opening
 from mentorgraph.graph.tracing import ActionTrace
 from mentorgraph.graph.turn import Turn, current_turn, is_routing, previous_turn
 from mentorgraph.storage.records import CallRecord
@@ -29,6 +31,9 @@ async def gate_move(run: Run, messages: Sequence[AnyMessage], config: RunnableCo
     reported = len(run.calls)
     try:
         return await _move(run, messages, config)
+    except GraphInterrupt:
+        run.is_paused = True
+        raise
     finally:
         run.gate_lock.release()
         for call in run.calls[reported:]:
@@ -43,8 +48,9 @@ async def _move(run: Run, messages: Sequence[AnyMessage], config: RunnableConfig
         added := await Settlement(run, messages, turn, advance).messages_to_add()
     ):
         return added
-    if (step := turn.open_step) is None:
+    if not turn.open_steps or speaker(run.app, run.user, turn.discussion):
         return []
+    step = turn.open_steps[-1]
     call, *later = step.open_calls()
     if is_routing(call):
         return [*answer_handoffs(run, turn, step, config)]
@@ -55,6 +61,8 @@ async def _move(run: Run, messages: Sequence[AnyMessage], config: RunnableConfig
         record = await run.gate.save(finished(proposed, "invalid", "arguments", prompts.BROKEN_JSON))
     else:
         record = await advance(known or proposed)
+    if record.status == "reviewing":
+        return [opening(record, step)]
     if record.status == "pending":
         await _pause(run, record, known, config)
     if not record.is_finished:
@@ -102,5 +110,7 @@ def _barred(messages: Sequence[AnyMessage], turn: Turn) -> Iterator[tuple[str, A
         for call in step.message.tool_calls:
             mark = stamp(result) if (result := step.results.get(call["id"] or "")) else {}
             is_this_turns = step in turn.steps or mark.get("before") == turn.id
-            if is_this_turns and (mark.get("outcome") == "unknown" or mark.get("cause") in ("declined", "withdrawn")):
+            if is_this_turns and (
+                mark.get("outcome") == "unknown" or mark.get("cause") in ("declined", "withdrawn", "review")
+            ):
                 yield call["name"], mark.get("args", call["args"])

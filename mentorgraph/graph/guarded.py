@@ -14,6 +14,7 @@ from mentorgraph.graph.admission import Admission
 from mentorgraph.graph.run import App
 from mentorgraph.graph.state import Context, State
 from mentorgraph.storage.checkpoints import Checkpointer
+from mentorgraph.text import draw
 
 
 class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
@@ -29,6 +30,10 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None)
         state = await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
         return list(state.values.get("messages", []))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        # LangGraph's own picture would send the graph to a web service.
+        return {"text/plain": repr(self), "image/svg+xml": draw("graph_svg", self)}
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         door = Admission(self, self.app, SYNC, input, config, options)

@@ -43,7 +43,7 @@ class Offers:
     def _make(self, name: str, roles: frozenset[str] | None) -> Offer:
         user = None if roles is None else User("anyone", roles)
         targets = self._catalog.targets(COORDINATOR if name == ROUTER else name, user)
-        others = {target: self._catalog.description(target) for target in targets if target != COORDINATOR}
+        others = {target: self._catalog.definition(target).description for target in targets if target != COORDINATOR}
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
             model = self._router_model.bind_tools(tools, tool_choice="any")
@@ -54,12 +54,15 @@ class Offers:
         closed = [action.name for action in agent.actions.values() if not action.open_to(user)]
         if targets:
             tools.append(prompts.route_tool(name, None if name == COORDINATOR and self._router_model else targets))
+        team = self._catalog.teams.get(agent.definition.team or "")
+        if team and name == team.members[-1]:
+            tools.append(prompts.VERDICT)
         names = [tool["function"]["name"] for tool in tools]
         choice = agent.definition.tool_choice
         usual = _bind(agent, tools, choice if choice in ("auto", "none") else None)
         first = _bind(agent, tools, choice) if choice == "any" or choice in names else usual
-        rules = agent.rules()
-        return Offer(prompts.system_prompt(agent, others, closed), names, usual, first, rules, _hash(rules))
+        rules = {**agent.rules(), **({"team": team.rules()} if team else {})}
+        return Offer(prompts.system_prompt(agent, others, closed, team), names, usual, first, rules, _hash(rules))
 
 
 def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> BoundModel:

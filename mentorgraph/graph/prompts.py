@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, Action, Agent
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, VERDICT_TOOL, Action, Agent, Team
 from mentorgraph.storage.records import CallRecord
 
 LIMIT_REACHED = "I stopped, as this request took too many steps. Please try again with a smaller one."
 MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
+NO_VERDICT = "The team reached no verdict."
 
 EMPTY_REPLY = "Your reply was empty. Call a tool or answer the user."
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
@@ -19,10 +20,12 @@ NO_RESULT = "No result was recorded, so the outcome is unknown."
 ONE_HANDOFF = "Not taken: you can hand over only once at a time."
 REPEATED_HANDOFF = "Not taken: that specialist has already had this request. Answer the user now."
 TOO_MANY_HANDOFFS = "Not taken: too many handoffs."
+VERDICT_TAKEN = "Recorded."
+BAD_VERDICT = f"Not recorded: call {VERDICT_TOOL} once, with approved as true or false, and a reason."
 NOBODY_TOOK_IT = "No specialist takes this request. Use your own tools, or say that you cannot help with it."
 
 
-def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]) -> str:
+def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str], team: Team | None) -> str:
     """`others` describes the specialists within reach, and `closed` names the actions that this user may not run."""
     definition = agent.definition
     if agent.name == COORDINATOR:
@@ -32,6 +35,11 @@ def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]
                 f"Call {ROUTE_TOOL} for every request that fits a specialist below, follow-up questions too. "
                 f"Only they can look things up or make changes in their areas.\n{_listing(others)}"
             )
+    elif team:
+        is_lead = agent.name == team.members[-1]
+        duty = f"Decide by calling {VERDICT_TOOL}." if is_lead else "Tell the team what you find, in a few sentences."
+        parts = [f"You are {agent.name}, in a team that does this: {definition.description}"]
+        parts.append(f"{definition.instructions}\n{duty}")
     else:
         parts = [
             definition.instructions
@@ -69,6 +77,29 @@ def tool(name: str, description: str, parameters: dict[str, Any]) -> dict[str, A
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
 
+VERDICT = tool(
+    VERDICT_TOOL,
+    "End the discussion with the team's decision.",
+    {
+        "type": "object",
+        "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
+        "required": ["approved", "reason"],
+    },
+)
+
+
+def review_subject(record: CallRecord) -> str:
+    return f"Review this call, which has not run yet: {record.action} {_json(record.args)}"
+
+
+def remark(agent: str, text: str) -> str:
+    return f"({agent} says: {text})"
+
+
+def conclusion(approved: bool, reason: str) -> str:
+    return f"{'Approved' if approved else 'Not approved'}: {reason}"
+
+
 def handoff_note(request: str) -> str:
     return f"(Your task: {request})"
 
@@ -98,6 +129,8 @@ def cut(text: str, limit: int) -> str:
 def result(record: CallRecord, offered: Iterable[str]) -> str:
     """What the model is told of a finished call."""
     text = _outcome(record, offered)
+    if record.review and record.review.get("approved"):
+        text = f"{record.review['team']} approved: {record.review['reason']}\n{text}"
     if record.original_args is not None:
         return f"The user changed the arguments to {_json(record.args)}. Do not repeat the original call.\n{text}"
     return text
@@ -123,6 +156,9 @@ def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
         case "rejected", cause:
             who = "An approver" if record.approver_lists and cause == "declined" else "The user"
             return f"{who} declined {name}, so it did not run.{reason} Do not retry. Say so in one sentence."
+        case _, "review" if record.review:
+            why = record.review.get("reason", NO_VERDICT)
+            return f"Refused: {record.review['team']} did not approve {name}: {why}\nDo not retry. Tell the user why."
         case _, "repeat":
             return f"Refused: this call of {name} was already declined, or may have run. Do not retry. Tell the user."
         case _, "no_such_action":

@@ -15,7 +15,7 @@ from mentorgraph.events import Handoff
 from mentorgraph.graph import prompts
 from mentorgraph.graph.run import App, Run
 from mentorgraph.graph.state import stamp, tool_result
-from mentorgraph.graph.turn import Step, Turn, previous_turn
+from mentorgraph.graph.turn import Discussion, Step, Turn, previous_turn
 from mentorgraph.user import User
 
 log = logging.getLogger("mentorgraph")
@@ -30,20 +30,30 @@ class ModelRouter:
 
 def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn: Turn, picked: str | None) -> str:
     """Whose move it is."""
-    if turn.open_step:
-        return GATE
+    if turn.open_steps:
+        return speaker(app, user, turn.discussion) or GATE
     if turn.reply or turn.message is None:
         return END
     if turn.queue:
         holder = turn.queue[0].agent
         is_open = app.has_model_router if holder == ROUTER else app.catalog.is_open(holder, user)
-        return holder if is_open else COORDINATOR
+        return (speaker(app, user, turn.discussion) or app.catalog.first_node(holder)) if is_open else COORDINATOR
     if turn.own_steps:
         return COORDINATOR
     previous = previous_turn(messages, turn)
-    if previous and previous.open_step:
+    if previous and previous.open_steps:
         return GATE
-    return picked or (app.replies == "specialist" and _follow_up(app, user, previous)) or COORDINATOR
+    if picked:
+        return app.catalog.first_node(picked)
+    return (app.replies == "specialist" and _follow_up(app, user, previous)) or COORDINATOR
+
+
+def speaker(app: App, user: User | None, discussion: Discussion | None) -> str | None:
+    """The member whose turn it is, if the team is open to the user."""
+    if discussion is None or discussion.team not in app.catalog.teams or not app.catalog.is_open(discussion.team, user):
+        return None
+    members = app.catalog.teams[discussion.team].members
+    return members[len(discussion.remarks()) % len(members)]
 
 
 def _follow_up(app: App, user: User | None, previous: Turn | None) -> str | None:
@@ -71,7 +81,7 @@ async def pick_locally(run: Run, turn: Turn, config: RunnableConfig) -> None:
 
 def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:
     """Whether this agent's answer would be the reply."""
-    if agent in (COORDINATOR, ROUTER):
+    if agent in (COORDINATOR, ROUTER) or app.catalog.definition(agent).team:
         return agent == COORDINATOR
     return app.replies == "specialist" and not turn.has_several_requests
 

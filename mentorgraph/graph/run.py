@@ -17,7 +17,7 @@ from mentorgraph.gate import decisions
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.offers import Offers
 from mentorgraph.limits import Limits
-from mentorgraph.reply import Call, Usage
+from mentorgraph.reply import Call, Usage, Verdict
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User, person
@@ -50,6 +50,7 @@ class Watcher:
     """How `chat` follows a run. It travels in the context, where no JSON can imitate it."""
 
     streaming: bool = False
+    on_start: Callable[[], object] | None = None
     run: "Run | None" = None
 
 
@@ -80,7 +81,9 @@ class Run:
     requests: list[CallRecord] = field(default_factory=list)
 
     calls: list[Call] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    is_paused: bool = False
     said: AIMessage | None = None
     prompt_context: str | None = None
     gate_lock: threading.Lock = field(default_factory=threading.Lock)

@@ -38,12 +38,12 @@ class Settlement:
     async def messages_to_add(self) -> list[AnyMessage]:
         run, turn = self.run, self.turn
         records, run.unsettled = run.unsettled, []
-        is_fresh = turn.message is not None and not turn.own_steps and not turn.open_step
+        is_fresh = turn.message is not None and not turn.own_steps and not turn.open_steps
         is_new_message = is_fresh and run.decided is None and all(record.turn_id != turn.id for record in records)
         if is_new_message:
             refuse_message_while_awaiting(run.pending)
         last = previous_turn(self.messages, turn) if is_fresh else turn
-        open_step = last.open_step if last else None
+        open_steps = last.open_steps if last else []
 
         added: list[AnyMessage] = []
         lost, in_open_step = [], []
@@ -51,14 +51,15 @@ class Settlement:
             step = self._step_of(record)
             if step and (result := step.results.get(record.tool_call_id)):
                 added += await self._retell(record, step, result)
-            elif step and open_step and step.message is open_step.message:
+            elif step and any(step.message is open_step.message for open_step in open_steps):
                 in_open_step.append(record)
             elif is_new_message or record.status != "pending":
                 lost.append(record)
         if not is_fresh and not all(record.is_finished for record in in_open_step):
             return added  # that call is still live, and the rest can wait for a later run
-        if last and open_step and (is_fresh or lost):
-            added += await self._close(last, open_step, before=turn.id if is_fresh else None)
+        if last and (is_fresh or lost):
+            for open_step in reversed(open_steps):
+                added += await self._close(last, open_step, before=turn.id if is_fresh else None)
         for record in lost:
             added += await self._restore(record, added, before=turn.id if is_new_message else None)
         return added

@@ -31,6 +31,8 @@ def digest(*parts: str, length: int = 32) -> str:
 
 def tool_result(call_message: AIMessage, tool_call_id: str, text: str, *, ok: bool, **entries: Any) -> ToolMessage:
     """A call's result. Its id follows from the call, so that a result written twice is stored once."""
+    if (mark := stamp(call_message)).get("review"):
+        entries["before"] = mark.get("before")
     return ToolMessage(
         text,
         id=digest(call_message.id or "", tool_call_id, length=16),
@@ -44,7 +46,7 @@ def merge(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]
     """`add_messages` for a batch of writes, in time proportional to the batch for the usual plain append.
 
     A message stamped `before` goes in front of the message with that id. A late result reaches its call that way,
-    even after a parent graph has kept it in the order of writing.
+    even after a parent graph has kept it in the order of writing. One stamped `once` replaces nothing.
     """
     merged, ids = list(messages), {message.id for message in messages}
     for write in writes:
@@ -57,7 +59,7 @@ def merge(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]
                     place = next(i for i in reversed(range(place)) if merged[i].id == before)
                 merged.insert(place, message)
                 ids.add(message.id)
-            else:
+            elif not (isinstance(message, BaseMessage) and stamp(message).get("once")):
                 merged = cast(list[AnyMessage], add_messages(cast(Any, merged), [message]))
                 ids = {message.id for message in merged}
     return merged

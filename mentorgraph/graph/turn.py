@@ -8,6 +8,23 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTE_TOOL, ROUTER
 from mentorgraph.graph.state import stamp
+from mentorgraph.reply import Remark
+
+
+@dataclass(eq=False)
+class Discussion:
+    """A team at work. A review has an id, and is of the record `call`, made in the message `before`."""
+
+    team: str
+    review: str | None = None
+    call: str = ""
+    tool_call_id: str = ""
+    before: str | None = None
+    steps: list["Step"] = field(default_factory=list)
+    has_ended: bool = False
+
+    def remarks(self) -> list[Remark]:
+        return [Remark(step.agent, str(step.message.text)) for step in self.steps if not step.message.tool_calls]
 
 
 @dataclass(eq=False)
@@ -19,6 +36,7 @@ class Job:
     origin: str | None = None
     state: Literal["open", "answered", "passed_on", "handed_back", "dropped"] = "open"
     result: str = ""
+    discussion: Discussion | None = None
 
 
 @dataclass(eq=False)
@@ -28,6 +46,7 @@ class Step:
     message: AIMessage
     agent: str
     job: Job | None
+    discussion: Discussion | None = None
     results: dict[str, ToolMessage] = field(default_factory=dict)
 
     def open_calls(self) -> list[ToolCall]:
@@ -50,6 +69,7 @@ class Turn:
         self.steps: list[Step] = []
         self.jobs: list[Job] = []
         self.queue: list[Job] = []
+        self.reviews: dict[str, Discussion] = {}
         self.handoffs = 0
         self.has_several_requests = False
         for message in messages[start:end]:
@@ -71,8 +91,26 @@ class Turn:
         return sum(stamp(step.message).get("tries", 1) for step in self.own_steps)
 
     @property
-    def open_step(self) -> Step | None:
-        return self.steps[-1] if self.steps and self.steps[-1].open_calls() else None
+    def open_steps(self) -> list[Step]:
+        """The last step if it awaits results, followed by any reviewer's step that it waits on in turn."""
+        chain: list[Step] = []
+        steps = self.steps
+        while steps and steps[-1].open_calls() and steps[-1] not in chain:
+            chain.append(steps[-1])
+            steps = review.steps if (review := self._review_of(steps[-1])) else []
+        return chain
+
+    @property
+    def discussion(self) -> Discussion | None:
+        """The discussion in which a member is to speak next."""
+        if waiting := self.open_steps:
+            return self._review_of(waiting[-1])
+        return self.queue[0].discussion if self.queue else None
+
+    def _review_of(self, step: Step) -> Discussion | None:
+        about = (step.message.id, step.open_calls()[0]["id"])
+        latest = next((r for r in reversed(self.reviews.values()) if (r.before, r.tool_call_id) == about), None)
+        return latest if latest and not latest.has_ended else None
 
     @property
     def reply(self) -> Step | None:
@@ -84,18 +122,28 @@ class Turn:
         return (result for step in self.steps for result in step.results.values())
 
     def _read_step(self, message: AIMessage) -> None:
-        agent, job = stamp(message).get("agent", ""), None
-        if agent == COORDINATOR:
+        mark = stamp(message)
+        agent, team, job, discussion = mark.get("agent", ""), mark.get("team"), None, None
+        if review := mark.get("review"):
+            if "call" in mark:
+                self.reviews[review] = Discussion(agent, review, mark["call"], mark["tool_call_id"], mark["before"])
+            discussion = self.reviews.get(review) or Discussion(agent)
+            discussion.has_ended |= "data" in mark
+        elif agent == COORDINATOR:
             for dropped in self.queue:
                 dropped.state = "dropped"
             self.queue.clear()
         elif agent:
-            if not (self.queue and self.queue[0].agent == agent):
-                self._open(Job(agent), 0)
+            if not (self.queue and self.queue[0].agent == (team or agent)):
+                self._open(Job(team or agent), 0)
             job = self.queue[0]
-            if not message.tool_calls:
+            if team:
+                discussion = job.discussion = job.discussion or Discussion(team)
+            elif not message.tool_calls:
                 self._close("answered", message.text)
-        self.steps.append(Step(message, agent, job))
+        self.steps.append(Step(message, agent, job, discussion))
+        if team and discussion:
+            discussion.steps.append(self.steps[-1])
 
     def _read_result(self, step: Step, result: ToolMessage) -> None:
         step.results[result.tool_call_id] = result

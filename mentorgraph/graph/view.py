@@ -42,7 +42,7 @@ def _tokens(turn: Turn, limits: Limits) -> int:
 class View:
     """One agent's view of some turns. The last of them is the current one."""
 
-    def __init__(self, agent: str, shown: Sequence[Turn], limits: Limits) -> None:
+    def __init__(self, agent: str, shown: Sequence[Turn], limits: Limits, subject: str | None = None) -> None:
         self.agent, self._limits = agent, limits
         self.call_ids: set[str] = set()
         self.messages: list[AnyMessage] = []
@@ -51,6 +51,7 @@ class View:
                 self.messages.append(_unnamed(turn.message))
             write = self._for_coordinator if agent == COORDINATOR else self._for_specialist
             self.messages += write(turn, is_current=turn is shown[-1])
+        self.messages += self._for_member(shown[-1], subject)
         if self.messages[-1].type == "ai":
             self.messages.append(HumanMessage(prompts.CONTINUE))
 
@@ -58,22 +59,36 @@ class View:
         """Never the handoffs that succeeded: a small model that sees its own handoff takes the work for done."""
         unnoted = [job for job in turn.jobs if is_current and job.agent == self.agent and job.request]
         reply = turn.reply
-        for step in turn.steps:
+        for step in _outside_discussions(turn):
             if step.job and step.job in unnoted:
                 unnoted.remove(step.job)
                 yield from _note(turn, step.job)
             if step.message.tool_calls:
-                yield from self._exchange(step, self._actions(step, is_current and step.agent == self.agent))
+                calls = self._actions(step, is_current and step.agent == self.agent)
+                under_review = step.open_calls() if is_current and step is turn.steps[-1] else []
+                yield from self._exchange(step, [call for call in calls if call not in under_review])
             elif step.agent != ROUTER and (is_current or step is reply or not step.agent):
                 yield from _spoken(step)
         if turn.queue and turn.queue[0] in unnoted:
             yield from _note(turn, turn.queue[0])
 
+    def _for_member(self, turn: Turn, subject: str | None) -> Iterator[AnyMessage]:
+        """The discussion under way: everyone's words, and the member's own calls."""
+        if subject:
+            yield HumanMessage(f"({subject})")
+        elif turn.queue and turn.queue[0].request and self.agent.startswith(f"{turn.queue[0].agent}."):
+            yield from _note(turn, turn.queue[0])
+        for step in turn.discussion.steps if turn.discussion else ():
+            if step.agent == self.agent:
+                yield from self._exchange(step, step.message.tool_calls) if step.message.tool_calls else _spoken(step)
+            elif not step.message.tool_calls:
+                yield HumanMessage(prompts.remark(step.agent, step.message.text))
+
     def _for_coordinator(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
         """Its handoffs, and what came of them. A specialist's calls appear only where no answer tells of them."""
         reply = turn.reply
-        answered = {step.job.origin for step in turn.steps if step.job and _is_answer(step)}
-        for step in turn.steps:
+        answered = {step.job.origin for step in _outside_discussions(turn) if step.job and _is_answer(step)}
+        for step in _outside_discussions(turn):
             if not step.message.tool_calls:
                 if step is reply or not step.agent:
                     yield from _spoken(step)
@@ -111,6 +126,14 @@ class View:
                 content = prompts.cut(content, self._limits.result_chars)
             unchanged = content is result.content and sent["id"] == result.tool_call_id
             yield result if unchanged else result.model_copy(update={"content": content, "tool_call_id": sent["id"]})
+
+
+def _outside_discussions(turn: Turn) -> Iterator[Step]:
+    """Of a discussion only the verdict is carried on, and any call of a member's that ended later than its turn."""
+    for step in turn.steps:
+        is_late = step.job and any(stamp(result).get("before") for result in step.results.values())
+        if step.discussion is None or is_late:
+            yield step
 
 
 def _report(turn: Turn, origin: str) -> str:

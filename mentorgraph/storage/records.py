@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, cast, get_args
 
-from mentorgraph.reply import Call, Confirmation, Outcome, Status
+from mentorgraph.reply import Call, Confirmation, Outcome, Remark, Status, Verdict
 from mentorgraph.user import User, dump_user, load_user, person
 
 Cause = Literal[
@@ -21,6 +21,7 @@ Cause = Literal[
     "set_aside",
     "repeat",
     "resolved",
+    "review",
 ]
 
 _OUTCOMES = frozenset(get_args(Outcome))
@@ -53,6 +54,8 @@ class CallRecord:
     turn_id: str
     user_message: str
 
+    review: dict[str, Any] | None = None
+    """The review's `id`, `team`, `args` and what was `said`, and with its verdict, `approved` and `reason`."""
     confirmation_id: str | None = None
     description: str = ""
     approver_lists: list[list[str]] = field(default_factory=list)
@@ -77,6 +80,13 @@ class CallRecord:
     @property
     def has_lapsed(self) -> bool:
         return self.status in ("pending", "approved") and (self.expires_at or float("inf")) <= time.time()
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if not self.review or self.status == "reviewing":
+            return None
+        remarks = [Remark(*said) for said in self.review["said"]]
+        return Verdict(self.review["team"], self.review.get("approved", False), self.review.get("reason", ""), remarks)
 
     def abandoned(self) -> Self:
         """The end of an unfinished call that no run will take further."""
@@ -103,6 +113,8 @@ class CallRecord:
             approver_roles=frozenset().union(*self.approver_lists),
             expires_at=moment(self.expires_at or 0),
             message=self.user_message,
+            call_id=self.id,
+            verdict=self.verdict,
         )
 
     def columns(self) -> dict[str, Any]:
