@@ -7,14 +7,14 @@ from typing import Literal
 
 from mentorgraph.conversation import Conversation
 from mentorgraph.drivers import Driver, call_hook
-from mentorgraph.errors import AccessDenied, InvalidInput, ModelError
+from mentorgraph.errors import AccessDenied, DefinitionError, InvalidInput, ModelError
 from mentorgraph.gate import decisions
 from mentorgraph.gate.gate import finished
 from mentorgraph.graph.guarded import GuardedGraph
 from mentorgraph.graph.run import Run
 from mentorgraph.reply import Confirmation, Status
-from mentorgraph.storage.audit import AuditRecord, audit_record, settle_abandoned
-from mentorgraph.storage.ledger import select, store
+from mentorgraph.storage.audit import AuditRecord, audit_record, select_current
+from mentorgraph.storage.ledger import store
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User, identifier, person
 
@@ -47,10 +47,10 @@ class Approvals:
     async def _find(self, io: Driver, record: CallRecord) -> User | None:
         find_user, stored = self.graph.app.find_user, record.requester
         if find_user is None or stored is None:
-            raise AccessDenied("A second person can decide only where the app has Mentor(find_user=...).")
+            raise DefinitionError("A second person can decide only where the app has Mentor(find_user=...).")
         found = await call_hook(io, find_user, stored.id, stored.tenant)
         if found is not None and not (isinstance(found, User) and person(found) == person(stored)):
-            raise AccessDenied("find_user must give None, or the User with the id and tenant that it was asked for.")
+            raise DefinitionError("find_user must give None, or the User with the id and tenant that it was asked for.")
         return found
 
     async def _record_only(
@@ -69,15 +69,14 @@ class Approvals:
     def resolve(self, call_id: str, outcome: Literal["done", "failed"], by: User) -> AuditRecord:
         if outcome not in ("done", "failed"):
             raise InvalidInput(f'An unknown outcome is resolved as "done" or "failed", not as {outcome!r}.')
-        database = self.graph.app.ledger.database
-        with database.connect() as execute:
-            settle_abandoned(database, execute)
-            records = select(execute, "id = ?", identifier(call_id, "A call's id"))
+        database, operator = self.graph.app.ledger.database, _known(by)
+        with database.connect(transaction=True) as execute:
+            records = select_current(database, execute, [("id = ?", identifier(call_id, "A call's id"))], 1)
             if not records or records[0].status != "unknown":
                 found = f"is {records[0].status}" if records else "does not exist"
                 raise InvalidInput(f"Only an unknown call can be resolved, and call {call_id!r} {found}.")
             resolved = replace(
-                records[0], status=outcome, cause="resolved", resolved_by=_known(by), finished_at=time.time()
+                records[0], status=outcome, cause="resolved", resolved_by=operator, finished_at=time.time()
             )
             # A deleted thread's records lose the user's message, and whoever next uses its id must hear nothing.
             return audit_record(store(execute, resolved, reported=not resolved.user_message))

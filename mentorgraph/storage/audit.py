@@ -1,19 +1,18 @@
-"""The audit trail: the ledger, as an operator reads it."""
+"""The audit trail: the ledger, as an operator reads it. Reading changes nothing, so a replica will do."""
 
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, get_args
 
-from mentorgraph.errors import InvalidInput, ThreadBusy, suggest
-from mentorgraph.reply import Status
+from mentorgraph.errors import InvalidInput, suggest
+from mentorgraph.reply import Status, Verdict
 from mentorgraph.storage.database import Database, Execute
-from mentorgraph.storage.ledger import select, store
-from mentorgraph.storage.records import CallRecord, moment
+from mentorgraph.storage.records import COLUMNS, CallRecord, moment
 from mentorgraph.user import User, identifier, person
 
 MAX_PAGE = 10_000
+_STATUSES = [status for group in get_args(Status) for status in get_args(group) if status != "proposed"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class AuditRecord:
     decided_by: User | None
     resolved_by: User | None
     reason: str | None
+    verdict: Verdict | None
     created_at: datetime
     decided_at: datetime | None
     finished_at: datetime | None
@@ -49,6 +49,7 @@ def audit_record(record: CallRecord) -> AuditRecord:
         decided_by=record.decided_by,
         resolved_by=record.resolved_by,
         reason=record.reason or (record.result if record.cause == "action_error" else record.cause),
+        verdict=record.verdict,
         created_at=moment(record.created_at),
         decided_at=moment(record.decided_at) if record.decided_at else None,
         finished_at=moment(record.finished_at) if record.finished_at else None,
@@ -70,10 +71,9 @@ def read_audit(
 ) -> list[AuditRecord]:
     if not (isinstance(limit, int) and 0 < limit <= MAX_PAGE):
         raise InvalidInput(f"limit must be from 1 to {MAX_PAGE:,}, not {limit!r}.")
-    statuses = [status for group in get_args(Status) for status in get_args(group)]
-    if outcome is not None and outcome not in statuses:
-        raise InvalidInput(f"There is no outcome {outcome!r}. {suggest(str(outcome), statuses)}")
-    texts = {"thread_id": thread_id, "tenant": tenant, "action": action, "status": outcome}
+    if outcome is not None and outcome not in _STATUSES:
+        raise InvalidInput(f"There is no outcome {outcome!r:.60}. {suggest(str(outcome), _STATUSES)}")
+    texts = {"thread_id": thread_id, "tenant": tenant, "action": action}
     texts["requester"] = user.id if isinstance(user, User) else user
     filters: list[tuple[str, Any]] = [
         (f"{column} = ?", identifier(text, f"The filter on {column}"))
@@ -82,22 +82,49 @@ def read_audit(
     ]
     if isinstance(user, User):
         filters.append(("tenant = ?", person(user)[0]))
-    filters += [(f"created_at {sign} ?", at.timestamp()) for sign, at in ((">=", since), ("<", until)) if at]
+    if outcome is not None:
+        indexed = "status IN ('running', 'unknown') AND " if outcome in ("running", "unknown") else ""
+        filters.append((f"{indexed}{_status_now(database)} = ?", outcome))
+    for name, sign, at in (("since", ">=", since), ("until", "<", until)):
+        if at is not None:
+            filters.append((f"created_at {sign} ?", _timestamp(at, name)))
     with database.connect() as execute:
         if after is not None:
             found = execute("SELECT position FROM mentorgraph_calls WHERE id = ?", identifier(after, "after"))
             if not found:
                 raise InvalidInput(f"after must be the id of an audit record, and there is none with {after!r}.")
             filters.append(("position > ?", found[0][0]))
-        settle_abandoned(database, execute)
-        condition = " AND ".join(sql for sql, _ in filters) or "1 = 1"
-        return [audit_record(r) for r in select(execute, condition, *(value for _, value in filters), limit=limit)]
+        records = select_current(database, execute, filters, limit)
+    return [audit_record(record) for record in records]
 
 
-def settle_abandoned(database: Database, execute: Execute) -> None:
-    """Give their outcomes to the calls that nobody came back for: expired requests, and a dead worker's writes."""
-    idle = f"NOT EXISTS (SELECT 1 FROM mentorgraph_threads t WHERE t.id = thread_id AND t.lease_until > {database.now})"
-    lapsed = "(status = 'running' OR expires_at <= ?)"
-    for record in select(execute, f"status IN ('pending', 'approved', 'running') AND {lapsed} AND {idle}", time.time()):
-        with suppress(ThreadBusy):
-            store(execute, record.abandoned())
+def select_current(
+    database: Database, execute: Execute, filters: list[tuple[str, Any]], limit: int
+) -> list[CallRecord]:
+    """Records with the outcome that they will be given, where nobody has come back for them yet."""
+    condition = " AND ".join(sql for sql, _ in filters) or "1 = 1"
+    rows = execute(
+        f"SELECT {_status_now(database)}, {COLUMNS} FROM mentorgraph_calls WHERE {condition} "
+        f"ORDER BY position LIMIT {limit:d}",
+        *(value for _, value in filters),
+    )
+    stored = [(row[0], CallRecord.from_row(row[1:])) for row in rows]
+    return [
+        record if status == record.status else replace(record.abandoned(), finished_at=None)
+        for status, record in stored
+    ]
+
+
+def _status_now(database: Database) -> str:
+    held = f"SELECT 1 FROM mentorgraph_threads t WHERE t.id = thread_id AND t.lease_until > {database.now}"
+    return (
+        f"CASE WHEN status = 'running' AND NOT EXISTS ({held}) THEN 'unknown' "
+        f"WHEN status IN ('pending', 'approved') AND expires_at <= {time.time()} THEN 'expired' ELSE status END"
+    )
+
+
+def _timestamp(at: object, name: str) -> float:
+    if not isinstance(at, datetime):
+        raise InvalidInput(f"{name} must be a datetime, not {at!r:.60}.")
+    # Half a microsecond back, as a record's own created_at was rounded to one.
+    return at.timestamp() - 5e-7

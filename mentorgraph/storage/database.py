@@ -1,7 +1,7 @@
 """What the ledger needs from a database, and the tables that it keeps there."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ Execute = Callable[..., list[Any]]
 """Runs one statement, with a `?` for each further argument, and gives its rows."""
 
 _TABLES = """
+CREATE TABLE mentorgraph_format (version INTEGER NOT NULL);
 CREATE TABLE mentorgraph_threads (
     id TEXT PRIMARY KEY, tenant TEXT NOT NULL, owner TEXT NOT NULL, title TEXT NOT NULL,
     created_at DOUBLE PRECISION NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
@@ -29,14 +30,20 @@ CREATE TABLE mentorgraph_calls (
     confirmation_id TEXT, expires_at DOUBLE PRECISION, second_person INTEGER NOT NULL, details TEXT NOT NULL
 );
 CREATE INDEX mentorgraph_calls_thread ON mentorgraph_calls (thread_id, reported);
-CREATE INDEX mentorgraph_calls_requester ON mentorgraph_calls (requester, tenant);
-CREATE INDEX mentorgraph_calls_status ON mentorgraph_calls (status, second_person, tenant);
+CREATE INDEX mentorgraph_calls_requester ON mentorgraph_calls (requester, position);
+CREATE INDEX mentorgraph_calls_inbox ON mentorgraph_calls (tenant, expires_at)
+    WHERE status = 'pending' AND second_person = 1;
+CREATE INDEX mentorgraph_calls_unknown ON mentorgraph_calls (position) WHERE status IN ('running', 'unknown');
 CREATE UNIQUE INDEX mentorgraph_calls_confirmation ON mentorgraph_calls (confirmation_id);
 CREATE TABLE mentorgraph_spent_resumes (
     thread_id TEXT NOT NULL, step TEXT NOT NULL, fingerprint TEXT NOT NULL, PRIMARY KEY (thread_id, step)
 );
 CREATE TABLE mentorgraph_rules (hash TEXT PRIMARY KEY, rules TEXT NOT NULL)
 """
+
+
+def slots(values: Sized) -> str:
+    return ", ".join("?" * len(values))
 
 
 def strict_serializer() -> JsonPlusSerializer:
@@ -50,32 +57,54 @@ class Database(ABC):
     now: ClassVar[str]
     """SQL for the database's clock, in seconds. Leases use it, as the workers' clocks may disagree."""
     serial: ClassVar[str]
+    table_query: ClassVar[str]
+    """SQL that gives a row if the named table exists."""
     saver: BaseCheckpointSaver[str]
 
     @abstractmethod
-    def connect(self, *, transaction: bool = False) -> AbstractContextManager[Execute]: ...
+    def connect(self, *, transaction: bool = False, durable: bool = True) -> AbstractContextManager[Execute]:
+        """What is not `durable` may be lost in a power cut, though never without all that came after it."""
 
     @abstractmethod
-    def errors(self) -> AbstractContextManager[None]:
-        """Turns the driver's errors into `StorageError`."""
+    def saving(self) -> AbstractContextManager[tuple[Execute, BaseCheckpointSaver[str]]]:
+        """A transaction, and a saver whose next write is part of it."""
+
+    @abstractmethod
+    def in_use(self) -> AbstractContextManager[None]:
+        """Goes round each use of `saver`. It turns the driver's errors into `StorageError`."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def errors(self) -> AbstractContextManager[None]:
+        return self.in_use()
+
+    def purge(self) -> None:  # noqa: B027
+        """Make deletions durable, and drop the copies of deleted data as far as a client can."""
 
     def run(self, statement: str, *values: Any) -> list[Any]:
         with self.connect() as execute:
             return execute(statement, *values)
 
-    def create_tables(self) -> None:
+    def has_tables(self, execute: Execute) -> bool:
+        if not execute(self.table_query, "mentorgraph_format"):
+            return False
+        [(stored,)] = execute("SELECT version FROM mentorgraph_format")
+        if stored > FORMAT:
+            raise StorageError(
+                f"The database has format {stored}, which is newer than the format {FORMAT} that this "
+                "version reads. Upgrade mentorgraph."
+            )
+        return True
+
+    def ensure_tables(self, *, create: bool) -> None:
+        with self.connect() as execute:
+            if self.has_tables(execute):
+                return
+        if not create:
+            raise StorageError("That database has no mentorgraph tables. Name the one in Mentor(database=...).")
         with self.connect(transaction=True) as execute:
-            execute("CREATE TABLE IF NOT EXISTS mentorgraph_format (version INTEGER NOT NULL)")
-            stored = execute("SELECT version FROM mentorgraph_format")
-            if not stored:
+            if not self.has_tables(execute):
                 for statement in _TABLES.format(serial=self.serial).split(";"):
                     execute(statement)
                 execute("INSERT INTO mentorgraph_format VALUES (?)", FORMAT)
-            elif stored[0][0] > FORMAT:
-                raise StorageError(
-                    f"The database has format {stored[0][0]}, which is newer than the format {FORMAT} that this "
-                    "version reads. Upgrade mentorgraph."
-                )

@@ -6,16 +6,20 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from mentorgraph.errors import AccessDenied, StorageError, ThreadBusy
-from mentorgraph.storage.database import Database, Execute
+from mentorgraph.storage.database import Database, Execute, slots
 
 log = logging.getLogger("mentorgraph")
 
 LEASE_SECONDS = 12.0
-_RENEW_SECONDS = 3.0
+_BATCH = 500
 
 
 class Lease:
@@ -25,51 +29,57 @@ class Lease:
         self.thread_id = thread_id
         self.token = secrets.token_hex(8)
         self.held = False
+        self.was_released = False
         self.is_new_thread = False
         self._leases, self._database = leases, leases.database
-        self._renewed_at = 0.0
 
     def acquire(self, execute: Execute, owner: tuple[str, str], title: str, *, is_use: bool) -> None:
-        now, self._renewed_at = self._database.now, time.time()
+        now, started = self._database.now, time.time()
+        ended = [self.token, *self._leases.unreleased.get(self.thread_id, ())]
         taken = execute(
             f"""INSERT INTO mentorgraph_threads AS t VALUES (?, ?, ?, ?, ?, ?, 1, ?, {now} + {LEASE_SECONDS})
             ON CONFLICT (id) DO UPDATE SET lease = excluded.lease, lease_until = excluded.lease_until,
                 updated_at = {"excluded" if is_use else "t"}.updated_at, runs = t.runs + 1
-            WHERE t.tenant = excluded.tenant AND t.owner = excluded.owner AND (t.lease_until < {now} OR t.lease = ?)
+            WHERE t.tenant = excluded.tenant AND t.owner = excluded.owner
+                AND (t.lease_until < {now} OR t.lease IN ({slots(ended)}))
             RETURNING runs""",
-            *(self.thread_id, *owner, json.dumps(title), self._renewed_at, self._renewed_at, self.token),
-            self._leases.unreleased.get(self.thread_id),
+            *(self.thread_id, *owner, json.dumps(title), started, started, self.token, *ended),
         )
         if not taken:
             check_owner(execute, self.thread_id, owner)
             raise ThreadBusy(f"Thread {self.thread_id!r} is busy with another run. Try again when that has ended.")
         self.held, self.is_new_thread = True, taken == [(1,)]
-        self._leases.unreleased.pop(self.thread_id, None)
         self._leases.keep_alive(self)
 
     @contextmanager
-    def transaction(self) -> Iterator[Execute]:
+    def transaction(self, *, durable: bool = True) -> Iterator[Execute]:
         """A transaction that commits only if the thread is still this run's."""
-        with self._database.connect(transaction=True) as execute:
-            if not self.renew(execute):
-                raise ThreadBusy(f"This run has lost thread {self.thread_id!r} to another, and stores nothing more.")
+        with self._database.connect(transaction=True, durable=durable) as execute:
+            self._hold(execute)
             yield execute
 
-    def verify(self) -> None:
-        """Raise if the thread may be another run's by now."""
-        if not self.held or time.time() - self._renewed_at > 2 * _RENEW_SECONDS:
-            with self.transaction():
-                pass
+    @contextmanager
+    def fenced(self, saver: BaseCheckpointSaver[Any]) -> Iterator[BaseCheckpointSaver[Any]]:
+        """The saver for one write, which is stored only if the thread is still this run's.
 
-    def renew(self, execute: Execute) -> bool:
-        started = time.time()
-        renewed = self.held and execute(
-            f"UPDATE mentorgraph_threads SET lease_until = {self._database.now} + {LEASE_SECONDS} "
-            "WHERE id = ? AND lease = ? RETURNING 1",
-            *(self.thread_id, self.token),
-        )
-        self._renewed_at = started if renewed else 0.0
-        return bool(renewed)
+        The host's own saver cannot join our transaction, so there the check comes just before the write.
+        """
+        if saver is self._database.saver:
+            with self._database.saving() as (execute, joined):
+                self._hold(execute)
+                yield joined
+        else:
+            self.verify()
+            yield saver
+
+    def verify(self) -> None:
+        """Raise if the thread is another run's by now."""
+        with self.transaction(durable=False):
+            pass
+
+    def _hold(self, execute: Execute) -> None:
+        if not (self.held and self._leases.renew(execute, [(self.thread_id, self.token)])):
+            raise ThreadBusy(f"This run has lost thread {self.thread_id!r} to another, and stores nothing more.")
 
     @contextmanager
     def releasing(self, *, unused: bool = False) -> Iterator[Execute | None]:
@@ -78,17 +88,19 @@ class Lease:
         A thread that this lease began and left `unused` is forgotten, so that a refused run makes nobody its owner.
         """
         self.held = False
-        self._leases.unreleased[self.thread_id] = self.token
         change = "UPDATE mentorgraph_threads SET lease = '', lease_until = 0"
         if unused and self.is_new_thread:
             change = "DELETE FROM mentorgraph_threads"
-        with self._database.connect(transaction=True) as execute:
-            yield (
-                execute
-                if execute(f"{change} WHERE id = ? AND lease = ? RETURNING 1", self.thread_id, self.token)
-                else None
-            )
-        self._leases.unreleased.pop(self.thread_id, None)
+        try:
+            with self._database.connect(transaction=True, durable=False) as execute:
+                freed = execute(f"{change} WHERE id = ? AND lease = ? RETURNING 1", self.thread_id, self.token)
+                self.was_released = bool(freed)
+                yield execute if freed else None
+        except BaseException:
+            self._leases.unreleased.setdefault(self.thread_id, deque(maxlen=100)).append(self.token)
+            raise
+        if freed:
+            self._leases.unreleased.pop(self.thread_id, None)
 
 
 class Leases:
@@ -96,31 +108,43 @@ class Leases:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.unreleased: dict[str, str] = {}
-        """Leases whose release failed with the database, and that this process need not wait out."""
+        self.unreleased: dict[str, deque[str]] = {}
+        """By thread, the leases whose release failed with the database, and that this process need not wait out."""
         self._live: weakref.WeakSet[Lease] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._renewer: threading.Thread | None = None
 
     def keep_alive(self, lease: Lease) -> None:
         with self._lock:
-            self._live.add(lease)
             if not (self._renewer and self._renewer.is_alive()):
+                self._live.clear()  # after a fork, these are the parent's
                 self._renewer = threading.Thread(target=self._renew_all, name="mentorgraph-leases", daemon=True)
                 self._renewer.start()
+            self._live.add(lease)
+
+    def renew(self, execute: Execute, held: Sequence[tuple[str, str]]) -> bool:
+        """Renew leases, each given as its thread and token. Says whether any was still in force."""
+        threads, tokens = zip(*held, strict=True)
+        return bool(
+            execute(
+                f"UPDATE mentorgraph_threads SET lease_until = {self.database.now} + {LEASE_SECONDS} "
+                f"WHERE id IN ({slots(threads)}) AND lease IN ({slots(tokens)}) RETURNING 1",
+                *(*threads, *tokens),
+            )
+        )
 
     def _renew_all(self) -> None:
         while True:
-            time.sleep(_RENEW_SECONDS)
+            time.sleep(LEASE_SECONDS / 4)
             with self._lock:
-                held = weakref.WeakSet(lease for lease in self._live if lease.held)
+                held = [(lease.thread_id, lease.token) for lease in self._live if lease.held]
                 if not held:
                     self._renewer = None
                     return
             try:
-                with self.database.connect() as execute:
-                    for lease in held:
-                        lease.renew(execute)
+                with self.database.connect(durable=False) as execute:
+                    for start in range(0, len(held), _BATCH):
+                        self.renew(execute, held[start : start + _BATCH])
             except StorageError as error:
                 log.warning("Could not renew the leases on running threads: %s", error)
 

@@ -1,16 +1,19 @@
 """The ledger: what was asked, decided and run. It alone decides whether a write may run."""
 
 import json
+import logging
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from mentorgraph.errors import ThreadBusy
-from mentorgraph.storage.database import Database, Execute
+from mentorgraph.errors import StorageError, ThreadBusy
+from mentorgraph.storage.database import Database, Execute, slots
 from mentorgraph.storage.leases import Lease, Leases, check_owner
 from mentorgraph.storage.records import COLUMNS, CallRecord
 from mentorgraph.user import User, person
+
+log = logging.getLogger("mentorgraph")
 
 
 class Ledger:
@@ -26,7 +29,7 @@ class Ledger:
 
     def begin(self, lease: Lease, owner: tuple[str, str], title: str = "", *, is_use: bool = True) -> list[CallRecord]:
         """Take the thread, and give its unreported records."""
-        with self.database.connect(transaction=True) as execute:
+        with self.database.connect(transaction=True, durable=False) as execute:
             lease.acquire(execute, owner, title, is_use=is_use)
             records = select(execute, "thread_id = ? AND reported = 0", lease.thread_id)
             # Whoever was running these no longer holds the thread.
@@ -44,10 +47,20 @@ class Ledger:
         with lease.transaction() as execute:
             return store(execute, record)
 
-    def save_outcome(self, record: CallRecord) -> CallRecord:
-        """Store how a claimed call ended. It needs no lease: a run that took the thread over has changed the record."""
-        with self.database.connect() as execute:
-            return store(execute, record)
+    def save_outcome(self, record: CallRecord, lease: Lease | None = None) -> CallRecord:
+        """Store how a claimed call ended, unless a run that took the thread over has called it unknown.
+
+        A cancelled run gives its thread up while its write goes on. It did not lose it, so its word still counts.
+        """
+        try:
+            with self.database.connect(transaction=True) as execute:
+                given_up = "id = ? AND version = ? AND status = 'unknown'"
+                if lease and lease.was_released and select(execute, given_up, record.id, record.version + 1):
+                    record = replace(record, version=record.version + 1)
+                return store(execute, record)
+        except (StorageError, ThreadBusy):
+            log.error("Call %s of %s ended as %s, which could not be stored.", record.id, record.action, record.status)
+            raise
 
     def find(self, call_id: str) -> CallRecord | None:
         return next(iter(self._select("id = ?", call_id)), None)
@@ -119,8 +132,7 @@ def store(execute: Execute, record: CallRecord, *, reported: bool = False) -> Ca
         statement = f"UPDATE mentorgraph_calls SET {changes} WHERE id = ? AND version = ? RETURNING 1"
         changed = execute(statement, *columns.values(), record.id, record.version)
     else:
-        slots = ", ".join("?" * len(columns))
-        statement = f"INSERT INTO mentorgraph_calls ({', '.join(columns)}) VALUES ({slots})"
+        statement = f"INSERT INTO mentorgraph_calls ({', '.join(columns)}) VALUES ({slots(columns)})"
         changed = execute(f"{statement} ON CONFLICT DO NOTHING RETURNING 1", *columns.values())
     if not changed:
         raise ThreadBusy(f"Another run on thread {record.thread_id!r} has taken over the call of {record.action}.")

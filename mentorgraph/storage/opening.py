@@ -1,24 +1,29 @@
 """Picks the database that a path or URL names."""
 
 import os
+import re
 
 from mentorgraph.errors import DefinitionError, missing_extra
 from mentorgraph.storage.database import Database
 from mentorgraph.storage.sqlite import MEMORY, Sqlite
 
+# Taken for a path, a mangled URL or a keyword string would put its password into an error or a file's name.
+_CONNECTION_STRING = re.compile(r"://|^\s*[\w+]{2,}:|(^|[\s;])(host|dbname|password)\s*=", re.IGNORECASE)
 
-def open_database(location: str | os.PathLike[str] | None) -> Database:
+
+def open_database(location: str | os.PathLike[str] | None, *, create: bool = True) -> Database:
     if location is None:
         return Sqlite(MEMORY)
-    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
-        raise DefinitionError("database must be a file's path or a postgresql:// URL.")
-    scheme, is_url, _ = os.fspath(location).partition("://")
-    if not is_url:
-        return Sqlite(os.fspath(location))
-    if scheme not in ("postgresql", "postgres"):
-        raise DefinitionError(f"database must be a file's path or a postgresql:// URL, not a {scheme}:// one.")
-    try:
-        from mentorgraph.storage.postgres import Postgres
-    except ImportError as error:
-        raise DefinitionError(missing_extra("postgres")) from error
-    return Postgres(os.fspath(location))
+    name = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    if name.startswith(("postgresql://", "postgres://")):
+        try:
+            from mentorgraph.storage.postgres import Postgres
+        except ImportError as error:
+            raise DefinitionError(missing_extra("postgres")) from error
+        return Postgres(name, create=create)
+    if not name or _CONNECTION_STRING.search(name):
+        raise DefinitionError(
+            'database must be a file\'s path, such as "app.db", or a string that starts with postgresql://, '
+            "with no driver's name in it."
+        )
+    return Sqlite(name, create=create)

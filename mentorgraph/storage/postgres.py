@@ -1,5 +1,7 @@
-"""PostgreSQL, on one pool of connections."""
+"""PostgreSQL, on one pool of connections for each process."""
 
+import os
+import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -14,75 +16,156 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from mentorgraph.errors import StorageError
 from mentorgraph.storage.database import Database, Execute, strict_serializer
 
+WAIT_SECONDS = 10.0
+STALL_SECONDS = 5.0
 _POOL_SIZE = 10
-_WAIT_SECONDS = 10
-_SETUP_LOCK = int.from_bytes(b"mentorgr")
+_SETUP_LOCK = int.from_bytes(b"ment")
+_SETUP_SECONDS = 60
+_DEFAULTS = {
+    "application_name": "mentorgraph",
+    "connect_timeout": 10,
+    # Without these, a server that vanishes from the network holds its callers for a quarter of an hour or more.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 20_000,
+}
 
 
 class Postgres(Database):
     now = "extract(epoch FROM clock_timestamp())::float8"
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    table_query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
+    saver: PostgresSaver
 
-    def __init__(self, url: str) -> None:
-        settings = _settings(url)
-        self._password = settings.get("password")
-        with self.errors(), psycopg.connect(**settings) as first:
-            self._pool: ConnectionPool[Any] = ConnectionPool(
-                kwargs=settings,
-                min_size=1,
-                max_size=_POOL_SIZE,
-                open=True,
-                timeout=_WAIT_SECONDS,
-                reconnect_timeout=_WAIT_SECONDS / 2,
-                check=self._check,
-                configure=_configure,
-            )
-            self._finalizer = weakref.finalize(self, self._pool.close, 0)
-            saver = PostgresSaver(self._pool, serde=strict_serializer())
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self._settings = _settings(url)
+        self._opening, self._is_closed = threading.Lock(), False
+        # A connection of its own comes first, as a pool would hide why it cannot connect.
+        with self._errors(), psycopg.connect(**self._settings) as first:
+            self._open()
+            self.saver = PostgresSaver(self._pool, serde=strict_serializer())
             # Its lock guards a single connection. On a pool it would only make threads queue.
-            saver.lock = nullcontext()  # type: ignore[assignment]
-            self.saver = saver
-            # Polled, as a session that waits for the lock would deadlock with CREATE INDEX CONCURRENTLY.
-            while first.execute("SELECT pg_try_advisory_lock(%s)", [_SETUP_LOCK]).fetchone() != (True,):
-                time.sleep(0.05)
-            self.create_tables()
-            saver.setup()
+            self.saver.lock = nullcontext()  # type: ignore[assignment]
+            try:
+                if not create:
+                    self.ensure_tables(create=False)
+                elif not self._is_set_up(_executor(first)):
+                    self._set_up(_executor(first))
+            except BaseException:
+                self.close()
+                raise
 
-    def _check(self, connection: psycopg.Connection[Any]) -> None:
-        try:
-            ConnectionPool.check_connection(connection)
-        except psycopg.Error:
-            self._pool.drain()  # after a restart, the others are dead too
-            raise
+    def _open(self) -> None:
+        self._pool = _new_pool(self._settings)
+        self._pid = os.getpid()
+        weakref.finalize(self, _close_pool, self._pool, self._pid, 0)
+
+    def _is_set_up(self, execute: Execute) -> bool:
+        """If so, this worker takes no lock, and its role needs no right to create tables."""
+        if not (self.has_tables(execute) and execute(self.table_query, "checkpoint_migrations")):
+            return False
+        return bool(execute("SELECT 1 FROM checkpoint_migrations WHERE v = ?", len(self.saver.MIGRATIONS) - 1))
+
+    def _set_up(self, execute: Execute) -> None:
+        # Polled, as a session that waits for the lock would deadlock with CREATE INDEX CONCURRENTLY.
+        deadline = time.monotonic() + _SETUP_SECONDS
+        while execute("SELECT pg_try_advisory_lock(?, hashtext(current_schema()))", _SETUP_LOCK) == [(False,)]:
+            if time.monotonic() > deadline:
+                raise StorageError(f"Another worker has been creating the tables for {_SETUP_SECONDS} s. Is it stuck?")
+            time.sleep(0.05)
+        self.ensure_tables(create=True)
+        self.saver.setup()
 
     @contextmanager
-    def connect(self, *, transaction: bool = False) -> Iterator[Execute]:
-        with self.errors(), self._pool.connection() as connection:
-
-            def execute(statement: str, *values: Any) -> list[Any]:
-                cursor = connection.execute(statement.replace("?", "%s"), values)
-                return [] if cursor.rownumber is None else list(cursor.fetchall())
-
-            with connection.transaction() if transaction else nullcontext():
-                yield execute
+    def connect(self, *, transaction: bool = False, durable: bool = True) -> Iterator[Execute]:
+        with (
+            self.in_use(),
+            self._pool.connection() as connection,
+            connection.transaction() if transaction else nullcontext(),
+        ):
+            yield _executor(connection)
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
+    def saving(self) -> Iterator[tuple[Execute, PostgresSaver]]:
+        with self.in_use(), self._pool.connection() as connection, connection.transaction():
+            yield _executor(connection), PostgresSaver(connection, serde=self.saver.serde)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        if self._is_closed:
+            raise StorageError("PostgreSQL cannot be used: its Mentor has been closed.")
+        if self._pid != os.getpid():
+            with self._opening:
+                if self._pid != os.getpid():
+                    self._open()
+        self.saver.conn = self._pool
+        with self._errors():
+            yield
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
             yield
         except PoolTimeout:
-            raise StorageError(f"PostgreSQL gave no connection within {_WAIT_SECONDS} s. Is it down?") from None
+            raise StorageError(f"PostgreSQL gave no connection within {WAIT_SECONDS:g} s. Is it down?") from None
         except psycopg.Error as error:
-            cause = str(error).replace(self._password, "***") if self._password else error
+            # The primary message alone, as the detail can quote a row.
+            cause, password = error.diag.message_primary or str(error), self._settings.get("password")
+            cause = cause.replace(password, "***") if password else cause
             raise StorageError(f"PostgreSQL cannot be used: {cause}") from None
 
     def close(self) -> None:
-        self._pool.close()
+        self._is_closed = True
+        _close_pool(self._pool, self._pid, WAIT_SECONDS)
+
+
+def _executor(connection: psycopg.Connection[Any]) -> Execute:
+    def execute(statement: str, *values: Any) -> list[Any]:
+        cursor = connection.execute(statement.replace("?", "%s"), values)
+        return [] if cursor.rownumber is None else list(cursor.fetchall())
+
+    return execute
+
+
+def _new_pool(settings: dict[str, Any]) -> ConnectionPool[Any]:
+    def check(connection: psycopg.Connection[Any]) -> None:
+        try:
+            pool.check_connection(connection)
+        except psycopg.Error:
+            pool.drain()  # after a restart, the others are dead too
+            raise
+
+    def reconnect_failed(_: object) -> None:
+        # Short rounds for as long as someone waits, as one long round would back off far past the server's return.
+        if pool.get_stats().get("requests_waiting"):
+            pool.check()
+
+    pool: ConnectionPool[Any] = ConnectionPool(
+        kwargs=settings,
+        min_size=1,
+        max_size=_POOL_SIZE,
+        open=True,
+        timeout=WAIT_SECONDS,
+        reconnect_timeout=WAIT_SECONDS / 5,
+        reconnect_failed=reconnect_failed,
+        check=check,
+        configure=_configure,
+    )
+    return pool
+
+
+def _close_pool(pool: ConnectionPool[Any], pid: int, wait_seconds: float) -> None:
+    # A forked child shares its parent's sockets, and must leave them alone.
+    if pid == os.getpid():
+        pool.close(wait_seconds)
 
 
 def _configure(connection: psycopg.Connection[Any]) -> None:
     # A worker that stalls inside a transaction must not keep its thread's row locked.
-    connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'; SET idle_in_transaction_session_timeout = '5s'")
+    connection.execute(
+        f"SET lock_timeout = '{WAIT_SECONDS}s'; SET idle_in_transaction_session_timeout = '{STALL_SECONDS}s'; "
+        "SET default_transaction_isolation = 'read committed'"
+    )
 
 
 def _settings(url: str) -> dict[str, Any]:
@@ -90,9 +173,9 @@ def _settings(url: str) -> dict[str, Any]:
     malformed = StorageError("The PostgreSQL URL is malformed. Percent-encode any @, /, ? or % in its password.")
     try:
         settings: dict[str, Any] = conninfo_to_dict(url)
-    except psycopg.Error:
+    except (psycopg.Error, UnicodeError):
         raise malformed from None
     misplaced = any("@" in settings.get(key, "") for key in ("host", "port", "dbname"))
-    if misplaced or not settings.get("port", "0").replace(",", "").isdigit():
+    if misplaced or settings.get("port", "").strip(",0123456789"):
         raise malformed
-    return {"connect_timeout": _WAIT_SECONDS, **settings, "autocommit": True}
+    return {**_DEFAULTS, **settings, "client_encoding": "utf8", "autocommit": True}

@@ -7,7 +7,6 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
@@ -15,62 +14,126 @@ from mentorgraph.errors import StorageError
 from mentorgraph.storage.database import Database, Execute, strict_serializer
 
 MEMORY = ":memory:"
-_BUSY_SECONDS = 10.0
+WAIT_SECONDS = 10.0
 
 
 class Sqlite(Database):
+    """One connection serves the ledger and the checkpoints, so that the two can share a transaction."""
+
     now = "((julianday('now') - 2440587.5) * 86400)"
     serial = "INTEGER PRIMARY KEY"
+    table_query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    saver: SqliteSaver
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, create: bool = True) -> None:
         self._path = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
-        self._lock = threading.Lock()
-        self._connections: list[sqlite3.Connection] = []
-        self._finalizer = weakref.finalize(self, _close_all, self._connections)
-        with self.errors():
-            # A claim must survive a power cut. A checkpoint need not: the next run restores its writes from the ledger.
-            self._ledger = self._open("FULL", isolation_level=None)
-            self.create_tables()
-            saver = SqliteSaver(self._open("NORMAL"), serde=strict_serializer())
-            saver.setup()
-        self.saver, self._saver_lock = saver, saver.lock
+        if not (create or os.path.isfile(self._path)):
+            raise StorageError(f"There is no database at {self._path}.")
+        self._lock = threading.RLock()
+        self._is_in_use = self._is_closed = False
+        with self._errors():
+            self.saver = SqliteSaver(self._open(), serde=strict_serializer())
+        self.saver.lock = self._lock  # type: ignore[assignment]
+        try:
+            self.ensure_tables(create=create)
+            if create:
+                self._set_up_saver()
+        except BaseException:
+            self.close()
+            raise
+        if path != MEMORY:
+            _files.add(self)
 
-    def _open(self, synchronous: str, **options: Any) -> sqlite3.Connection:
-        connection: sqlite3.Connection = sqlite3.connect(self._path, _BUSY_SECONDS, check_same_thread=False, **options)
-        self._connections.append(connection)
-        # SQLite does not wait for this one lock, which workers that start together contend for.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode=WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        connection.execute(f"PRAGMA synchronous={synchronous}")
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False)
+        self._disconnect = weakref.finalize(self, connection.close)
+        self._is_durable: bool | None = None
         connection.execute("PRAGMA secure_delete=ON")
         return connection
 
-    @contextmanager
-    def connect(self, *, transaction: bool = False) -> Iterator[Execute]:
-        with self._lock, self.errors(), self._ledger:
-            if transaction:
-                self._ledger.execute("BEGIN IMMEDIATE")
-            yield lambda statement, *values: self._ledger.execute(statement, values).fetchall()
+    def _set_up_saver(self) -> None:
+        # This switches to WAL. SQLite does not wait for that one lock, which workers that start together contend for.
+        deadline = time.monotonic() + WAIT_SECONDS
+        with self.in_use():
+            while not self.saver.is_setup:
+                try:
+                    self.saver.setup()
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
+    def connect(self, *, transaction: bool = False, durable: bool = True) -> Iterator[Execute]:
+        with self.in_use(), self.saver.conn as connection:
+            if durable != self._is_durable:
+                connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                self._is_durable = durable
+            if transaction:
+                connection.execute("BEGIN IMMEDIATE")
+            yield lambda statement, *values: connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def saving(self) -> Iterator[tuple[Execute, SqliteSaver]]:
+        # A checkpoint need not survive a power cut: the next run restores its writes from the ledger.
+        with self.connect(transaction=True, durable=False) as execute:
+            yield execute, self.saver
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        # With a deadline, or callers would each wait their turn to wait for a locked file.
+        if not self._lock.acquire(timeout=WAIT_SECONDS):
+            raise self._unusable("database is locked")
+        was_in_use = self._is_in_use
+        try:
+            # The garbage collector can end a dropped stream's run in the middle of this thread's transaction.
+            if was_in_use or self._is_closed:
+                raise self._unusable("it is in use" if was_in_use else "its Mentor has been closed")
+            self._is_in_use = True
+            with self._errors():
+                if not self._disconnect.alive:
+                    self.saver.conn = self._open()
+                yield
+        finally:
+            self._is_in_use = was_in_use
+            self._lock.release()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise StorageError(f"The database {self._path} cannot be used: {error}") from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, cause: object) -> StorageError:
+        return StorageError(f"The database {self._path} cannot be used: {cause}.")
+
+    def purge(self) -> None:
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        with self._lock, self._saver_lock:
-            self._finalizer()
+        with self._lock:
+            self._is_closed = True
+            self._disconnect()
 
 
-def _close_all(connections: list[sqlite3.Connection]) -> None:
-    for connection in connections:
-        connection.close()
+_files: weakref.WeakSet[Sqlite] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """A connection carried across a fork can corrupt its file. So each is closed, and opens again on its next use."""
+    _forking.locks = []
+    for database in sorted(_files, key=id):
+        database._lock.acquire()
+        _forking.locks.append(database._lock)
+        database._disconnect()
+
+
+def _after_fork() -> None:
+    for lock in _forking.locks:
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
