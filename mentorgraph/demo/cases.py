@@ -1,18 +1,20 @@
-"""The Cases app itself: a store, a specialist in Python, one from YAML, and two people."""
+"""The Cases app itself: a store, specialists in Python and in YAML, a team, and two people."""
 
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
+from pydantic import Field
 
-from mentorgraph import ActionError, Mentor, User, action, agent, load_agents
+from mentorgraph import ActionError, Member, Mentor, User, action, agent, load_agents, team
 
 Status = Literal["Open", "Waiting for customer", "Closed"]
 CaseNumber = Annotated[str, "For example C-1"]
 
 SAM = User("sam", roles={"Supervisors"}, name="Sam")
 ALEX = User("alex", roles={"Agents"}, name="Alex")
+USERS = {user.id: user for user in (SAM, ALEX)}
 
 
 @dataclass
@@ -97,10 +99,28 @@ def get_all_orders(store: CaseStore) -> list[Order]:
     return list(store.orders.values())
 
 
+@agent(description="Gives a customer a credit on their account")
+class BillingSpecialist:
+    @action(required_roles=["Agents"], check=case_exists, reviewed_by="CaseReview", approver_roles=["Supervisors"])
+    def give_credit(
+        self, case_number: CaseNumber, dollars: Annotated[int, Field(gt=0)], reason: str, store: CaseStore
+    ) -> str:
+        """Give the customer of a case a credit."""
+        store.get(case_number).notes.append(f"Credit of ${dollars}: {reason}")
+        return f"The customer of case {case_number} has a credit of ${dollars}."
+
+
+@team(description="Gives a second opinion on closing a case or on a credit, when asked to review one", lead="manager")
+class CaseReview:
+    analyst = Member("Read the case, and report its status and notes.", tools=["get_case"])
+    manager = Member("Approve a closure only if a note shows that the problem is solved, and a credit up to $50.")
+
+
 def build(model: BaseChatModel | str, store: CaseStore, **options: Any) -> Mentor:
     defaults = {
-        "agents": [CaseSpecialist, *load_agents(files("mentorgraph.demo") / "agents")],
+        "agents": [CaseSpecialist, *load_agents(files("mentorgraph.demo") / "agents"), BillingSpecialist, CaseReview],
         "toolbox": [get_order_status, get_all_orders],
         "services": {CaseStore: store},
+        "find_user": lambda id, tenant: USERS.get(id),
     }
     return Mentor(model, **(defaults | options))

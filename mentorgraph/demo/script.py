@@ -1,9 +1,10 @@
 """What the demo's scripted model does. It knows a few fixed prompts, and words its answers from the real results."""
 
 import json
+import re
 from dataclasses import dataclass
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from mentorgraph import User
 from mentorgraph.demo.cases import ALEX, SAM
@@ -37,7 +38,21 @@ TUTORIAL = [
 PROMPTS = [
     *TUTORIAL,
     Prompt(ALEX, "Where is order O-1?", "ShippingAgent", call("get_order_status", order_number="O-1")),
+    Prompt(
+        SAM,
+        "Note on C-2: the invoice is corrected",
+        "CaseSpecialist",
+        call("add_note", case_number="C-2", text="The invoice is corrected"),
+    ),
+    Prompt(SAM, "Review case C-2 for closure", "CaseReview", call("get_case", case_number="C-2")),
+    Prompt(
+        ALEX,
+        "Give a $20 credit on C-3 for the late parcel",
+        "BillingSpecialist",
+        call("give_credit", case_number="C-3", dollars=20, reason="The parcel is late"),
+    ),
 ]
+_NO_NOTES = "It has no notes."
 
 
 def scripted_model() -> ScriptedModel:
@@ -50,15 +65,35 @@ def scripted_model() -> ScriptedModel:
 
 
 def _respond(request: Request) -> Step:
-    last = request.messages[-1]
+    last, instructions = request.messages[-1], request.messages[0].text
+    if instructions.startswith("You are CaseReview.analyst"):
+        return _report(last)
+    if instructions.startswith("You are CaseReview.manager"):
+        return _judge(subject=request.messages[-2].text, report=last.text)
     if isinstance(last, ToolMessage):
         return _answer(last)
     prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text), None)
     if prompt is None:
         return "I am a scripted model, and know only the demo's own prompts."
-    if request.messages[0].text.startswith(f"You are {prompt.specialist}"):
+    if instructions.startswith(f"You are {prompt.specialist}"):
         return prompt.call
     return route(prompt.specialist, prompt.text)
+
+
+def _report(last: BaseMessage) -> Step:
+    if not isinstance(last, ToolMessage):
+        return call("get_case", case_number=re.findall(r"C-\d+", last.text)[0])
+    case = json.loads(last.text)
+    notes = f"Its last note: {case['notes'][-1]}." if case["notes"] else _NO_NOTES
+    return f"Case {case['number']} is {case['status'].lower()}. {notes}"
+
+
+def _judge(subject: str, report: str) -> Step:
+    if "give_credit" in subject:
+        return call("give_verdict", approved=True, reason="The credit is within the limit of $50.")
+    if _NO_NOTES in report:
+        return call("give_verdict", approved=False, reason="No note shows that the problem is solved.")
+    return call("give_verdict", approved=True, reason="The notes show that the problem was dealt with.")
 
 
 def _answer(result: ToolMessage) -> str:

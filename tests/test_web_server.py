@@ -1,0 +1,125 @@
+"""The router on a real server: the official TypeScript client, and clients that race or leave."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+from support.desk import APPROVE, CLOSE, CLOSE_2, TO_CASES
+from support.web import deciding, events_in, host_app, saying, serving
+
+from mentorgraph import action
+from mentorgraph.demo.cases import SAM
+from mentorgraph.testing import call
+from mentorgraph.web import stream
+
+CLIENT = Path(__file__).with_name("agui_client")
+PATIENCE = 30
+
+
+@contextmanager
+def client_of(app):
+    with serving(app) as url, httpx.Client(base_url=url, headers={"Authorization": "sam"}, timeout=PATIENCE) as client:
+        yield client
+
+
+class Watched:
+    """An app that tells when it has heard of a lost client, and when it has ended a request."""
+
+    def __init__(self, mentor):
+        self.app, self.client_left, self.request_ended = host_app(mentor), threading.Event(), threading.Event()
+
+    async def __call__(self, scope, receive, send):
+        async def listen():
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                self.client_left.set()
+            return message
+
+        await self.app(scope, listen, send)
+        self.request_ended.set()
+
+
+def leave_at(kind, client, body):
+    with client.stream("POST", "/run", json=body) as response:
+        assert any(event["type"] == kind for event in events_in(response.iter_lines()))
+
+
+def test_the_official_client_completes_a_confirm_round_trip(desk):
+    if not (shutil.which("node") and (CLIENT / "node_modules").is_dir()):
+        pytest.skip("the AG-UI client: install Node.js, and run npm install --prefix tests/agui_client")
+    desk.model.add(TO_CASES, CLOSE, "It is closed.", TO_CASES, CLOSE_2, "Left open.", TO_CASES, CLOSE_2, "Closed C-3.")
+    with serving(host_app(desk.mentor)) as url:
+        node = subprocess.run(["node", "round_trip.js", url], cwd=CLIENT, capture_output=True, text=True, timeout=120)
+    assert (node.returncode, node.stderr) == (0, ""), "the client warns of anything that it has to strip"
+    seen = json.loads(node.stdout)
+    assert [desk.closes(number) for number in ("C-1", "C-2", "C-3")] == [1, 0, 1]
+    assert (seen["interrupt"]["metadata"]["args"], seen["pendingAfter"]) == (CLOSE["args"], [])
+    assert [message["role"] for message in seen["messages"]] == ["user", "activity", "assistant", "tool", "assistant"]
+    [tool_call] = seen["messages"][2]["toolCalls"]
+    assert tool_call["id"] == seen["interrupt"]["toolCallId"] == seen["messages"][3]["toolCallId"]
+    assert json.loads(tool_call["function"]["arguments"]) == CLOSE["args"]
+    assert seen["approved"]["text"] == seen["messages"][4]["content"] == "It is closed."
+    assert (seen["edited"]["text"], seen["caughtUp"]) == ("Closed C-3.", ["It is closed.", "Left open.", "Closed C-3."])
+
+
+def test_of_many_approvals_at_once_one_runs_and_the_rest_are_409(stored_desk):
+    body = deciding(stored_desk.pause("Closed.").id, APPROVE)
+    with client_of(host_app(stored_desk.mentor)) as client, ThreadPoolExecutor(8) as pool:
+        statuses = sorted(pool.map(lambda _: client.post("/run", json=body).status_code, range(8)))
+    assert (statuses, stored_desk.closes()) == ([200, *[409] * 7], 1)
+
+
+def test_a_client_that_leaves_a_silent_model_frees_the_thread(desk):
+    is_asked, may_answer = threading.Event(), threading.Event()
+    desk.model.add(lambda request: is_asked.set() or (may_answer.wait(PATIENCE) and "Too late."), "Hi.")
+    app = Watched(desk.mentor)
+    with client_of(app) as client:
+        with client.stream("POST", "/run", json=saying("Hello")) as response:
+            assert response.status_code == 200 and is_asked.wait(PATIENCE)
+        assert app.request_ended.wait(PATIENCE / 2)
+        assert desk.chat().send("Anyone?").text == "Hi."
+        may_answer.set()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("left_at", ["RUN_STARTED", "TOOL_CALL_END"])
+def test_a_client_that_leaves_never_cuts_an_approved_write_short(desk, is_async, left_at):
+    may_finish, paid = threading.Event(), []
+
+    def pay() -> None:
+        paid.append(may_finish.wait(PATIENCE))
+
+    async def apay() -> None:
+        await asyncio.to_thread(pay)
+
+    desk.rebuild(actions=[action(name="pay", description="Pay.")(apay if is_async else pay)])
+    desk.model.add(call("pay"), "Paid.", "Paid.")
+    pending, app = desk.chat().send("Pay").pending, Watched(desk.mentor)
+    with client_of(app) as client:
+        leave_at(left_at, client, deciding(pending.id, APPROVE))
+        assert app.client_left.wait(PATIENCE)
+        while [record.outcome for record in desk.mentor.audit()] in (["pending"], ["approved"]):
+            assert not app.request_ended.wait(0.01)
+        assert client.post("/run", json=saying("Well?")).status_code == 409, "the thread is held until it is recorded"
+        may_finish.set()
+    assert (paid, [record.outcome for record in desk.mentor.audit()]) == ([True], ["done"])
+    assert desk.chat(SAM).send("Well?").text == "Paid."
+
+
+def test_a_silent_run_keeps_the_connection_alive(desk, monkeypatch):
+    monkeypatch.setattr(stream, "KEEP_ALIVE_SECONDS", 0.01)
+    may_answer, lines = threading.Event(), []
+    desk.model.add(lambda request: may_answer.wait(PATIENCE) and "Hi.")
+    with client_of(host_app(desk.mentor)) as client, client.stream("POST", "/run", json=saying("Hello")) as response:
+        for line in response.iter_lines():
+            lines.append(line)
+            if line.startswith(":"):
+                may_answer.set()
+    assert may_answer.is_set() and list(events_in(lines))[-1]["result"]["text"] == "Hi."
