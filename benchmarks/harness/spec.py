@@ -39,6 +39,7 @@ class Specialist:
 @dataclass
 class App:
     specialists: list[Specialist] = field(default_factory=list)
+    hands_over_directly: bool = True
     journal: list[dict[str, Any]] = field(default_factory=list)
 
     def wrote(self, tool: str, **args: Any) -> None:
@@ -47,8 +48,9 @@ class App:
 
     def neighbours(self, name: str) -> dict[str, str]:
         """Whom an agent can hand over to, with their descriptions."""
-        others = {other.name: other.description for other in self.specialists if other.name != name}
-        return others or {COORDINATOR: "Takes every other request"}
+        if name == COORDINATOR or self.hands_over_directly:
+            return {other.name: other.description for other in self.specialists if other.name != name}
+        return {COORDINATOR: "Takes every other request"}
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -50,11 +52,20 @@ class Service:
         self.framework, self.home = FRAMEWORKS[framework], home
         self.module = import_module(f"harness.frameworks.{self.framework.module}")
 
-    def open(self, app: str, url: str, model: str) -> None:
-        """Build the app afresh, on empty storage."""
+    def open(self, app: str, url: str, model: str) -> float:
+        """Build the app afresh, on empty storage. Gives the CPU seconds that the framework took."""
         self.app = import_module(f"harness.apps.{app}").build()
         self.folder = Path(tempfile.mkdtemp(dir=self.home))
+        started = time.process_time()
         self.runner = self.module.Runner(self.app, url, model, self.folder, **self.framework.options)
+        return time.process_time() - started
+
+    def stored(self) -> int:
+        """The database's bytes, as they would be with its write-ahead log folded in."""
+        with closing(sqlite3.connect(self.folder / "app.db")) as database:
+            return database.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()[0]
 
     def send(self, thread: str, text: str) -> dict[str, Any]:
         """One turn, with every confirmation approved."""

@@ -10,6 +10,7 @@ from openai import AsyncOpenAI
 from harness.spec import COORDINATOR, COORDINATOR_PROMPT, HAND_OVER, App
 
 agents.set_tracing_disabled(True)
+LOOP = asyncio.Runner()
 
 
 class Runner:
@@ -33,11 +34,11 @@ class Runner:
             member.handoffs = [team[other] for other in app.neighbours(name)]
         # By default a call of an unknown tool ends the run. The other frameworks let the model try again.
         self.config = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
-        self.folder, self.loop = folder, asyncio.Runner()
+        self.folder = folder
         self.sessions, self.last_agents = {}, {}
 
     def send(self, thread: str, text: str) -> str:
-        return self.loop.run(self._send(thread, text))
+        return LOOP.run(self._send(thread, text))
 
     async def _send(self, thread: str, text: str) -> str:
         if thread not in self.sessions:
