@@ -2,9 +2,17 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from mentorgraph.catalog.files.fields import Flag, Section, Text, Words, by_name, from_env, listed, one_of
 from mentorgraph.catalog.files.properties import OutputSchema
@@ -12,6 +20,7 @@ from mentorgraph.errors import suggest
 
 HOSTED_KINDS = ("webSearch", "bingSearch", "codeInterpreter", "fileSearch", "mcp", "openapi", "custom")
 
+_Share = Annotated[float, Field(ge=0, le=1)]
 Number = Annotated[float, from_env(float)]
 Whole = Annotated[int, from_env(int)]
 Ignored = Annotated[Any, Field(description="Ignored, with a warning.")]
@@ -45,6 +54,12 @@ def _tool_kind(kind: str) -> str:
     return kind
 
 
+def _text_format(name: str) -> str:
+    if not one_of(name, ["text"]):
+        raise ValueError("can only be text. For JSON, use outputSchema.")
+    return name
+
+
 def _is_hosted(kind: Any) -> bool:
     return isinstance(kind, str) and one_of(kind, HOSTED_KINDS) is not None
 
@@ -68,20 +83,22 @@ class Options(Section):
 
     about_unknown_keys: ClassVar[str] = "Other options are the app's to set, on its model."
 
-    temperature: Annotated[float, Field(ge=0), from_env(float)] | None = None
-    top_p: Annotated[float, Field(ge=0, le=1), from_env(float)] | None = None
+    temperature: Annotated[NonNegativeFloat, from_env(NonNegativeFloat)] | None = None
+    top_p: Annotated[_Share, from_env(_Share)] | None = None
     top_k: Whole | None = None
-    max_output_tokens: Annotated[int, Field(ge=1), from_env(int)] | None = Field(None, serialization_alias="max_tokens")
+    max_output_tokens: Annotated[PositiveInt, from_env(PositiveInt)] | None = Field(
+        default=None, serialization_alias="max_tokens"
+    )
     frequency_penalty: Number | None = None
     presence_penalty: Number | None = None
     seed: Whole | None = None
-    stop_sequences: Annotated[list[Text], _ONE_OR_MORE] = Field([], serialization_alias="stop")
-    allow_multiple_tool_calls: Flag | None = Field(None, serialization_alias="parallel_tool_calls")
-    chat_tool_mode: Words | None = Field(None, exclude=True, examples=["auto", "none", "require_any"])
+    stop_sequences: Annotated[list[Text], _ONE_OR_MORE] = Field(default=[], serialization_alias="stop")
+    allow_multiple_tool_calls: Flag | None = Field(default=None, serialization_alias="parallel_tool_calls")
+    chat_tool_mode: Words | None = Field(default=None, exclude=True, examples=["auto", "none", "require_any"])
     """Or a tool's name. A tool is forced only on the agent's first call in a turn."""
-    response_format: Literal["text", "Text"] | None = Field(None, exclude=True)
+    response_format: Annotated[str, AfterValidator(_text_format)] | None = Field(default=None, exclude=True)
     """For JSON, use outputSchema."""
-    model_id: Words | None = Field(None, exclude=True)
+    model_id: Words | None = Field(default=None, exclude=True)
     """The same as model.id."""
 
     def for_langchain(self) -> dict[str, Any]:
@@ -92,7 +109,7 @@ class Model(Section):
     id: Words | None = None
     """The model's name. Left out, the agent uses the app's model."""
     options: Options = Field(default_factory=Options)
-    provider: Ignored = Field(None, validation_alias=AliasChoices("provider", "publisher"))
+    provider: Ignored = Field(default=None, validation_alias=AliasChoices("provider", "publisher"))
     api_type: Ignored = None
     connection: Ignored = None
 
@@ -182,7 +199,7 @@ class AgentFile(Section):
     display_name: Any = None
     metadata: Any = None
     """Free for your own notes."""
-    schema_url: Any = Field(None, validation_alias=AliasChoices("$schema"))
+    schema_url: Any = Field(default=None, validation_alias=AliasChoices("$schema"))
     inputs: Ignored = None
     input_schema: Ignored = None
     template: Ignored = None

@@ -20,9 +20,9 @@ _WORDING = {
     "int_parsing": _WHOLE,
     "bool_type": _FLAG,
     "bool_parsing": _FLAG,
+    "greater_than": "must be more than {gt:g}.",
     "greater_than_equal": "must be at least {ge:g}.",
     "less_than_equal": "must be at most {le:g}.",
-    "literal_error": "must be {expected}.",
     "value_error": "{error}",
 }
 
@@ -33,7 +33,7 @@ def explain(error: ErrorDetails) -> str:
         return error["input"].explain()
     if error["type"] == "missing":
         key = error["loc"][-1]
-        return f"{key} is missing. Add {key}: {'function' if key == 'kind' else '...'}"
+        return f"the {key} is missing. Add {key}: {'function' if key == 'kind' else '...'}"
     if error["input"] is None:
         return "has no value. Give it one, or remove the line."
     wording = _WORDING.get(error["type"])

@@ -6,6 +6,7 @@ and `no` or `1.10` stays text until the field that receives it asks for somethin
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources.abc import Traversable
 from typing import Any
 
@@ -23,10 +24,11 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq"))}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _MERGE = "<<"
-_QUOTE = "Put text in quotes if it has ': ' in it, or starts with a sign such as { [ * & ! % @."
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
+_QUOTE = "Put text in quotes if it has ': ' in it, or starts with a sign such as { [ * & ! % @ `."
 
 
-@dataclass(slots=True)
+@dataclass
 class Node:
     """A value in a file. In a map, its line is that of its key."""
 
@@ -44,13 +46,17 @@ class Node:
         for step in path:
             inner = node.value
             if isinstance(inner, dict):
-                key = list(inner)[step] if isinstance(step, int) and step < len(inner) else step
+                key = node._keys[step] if isinstance(step, int) and step < len(inner) else step
                 if key in inner:
                     node = inner[str(key)]
                     keys.append(f"{key:.60}")
             elif isinstance(inner, list) and isinstance(step, int):
                 node = inner[step]
         return node.line, ".".join(keys)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(self.value) if isinstance(self.value, dict) else []
 
 
 def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
@@ -59,12 +65,8 @@ def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
     try:
         documents = list(_Tree(yaml.parse(data, _LOADER), str(file), mistakes).documents())
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        begun = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise DefinitionError(
-            f"{file}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}{begun}. "
-            f"Indent with spaces, not tabs, and line up the keys of one level. {_QUOTE}"
-        ) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise DefinitionError(f"{file}:{line}: {_syntax_problem(error)}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise DefinitionError(
@@ -73,6 +75,17 @@ def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
     if not documents:
         raise DefinitionError(f"{file}:1: the file is empty. Give it a name and a description, or delete it.")
     return documents
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    # The parser looks ahead, and so can meet its own limit before ours.
+    if "nesting depth" in str(error.problem):
+        return _TOO_DEEP
+    begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+    return (
+        f"not valid YAML: {error.problem}{begun}. "
+        f"Use plain spaces, not tabs or no-break spaces, and line up the keys of one level. {_QUOTE}"
+    )
 
 
 def _read_bytes(file: Traversable) -> bytes:
@@ -166,7 +179,7 @@ class _Tree:
     def _count(self, line: int, depth: int) -> None:
         self._values += 1
         if depth > MAX_DEPTH:
-            raise self._error(line, f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise self._error(line, _TOO_DEEP)
         if self._values > MAX_VALUES:
             raise self._error(line, f"more than {MAX_VALUES:,} values, with aliases written out. Split the file.")
 
