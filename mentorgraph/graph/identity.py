@@ -18,8 +18,7 @@ def identify(context: Any, configurable: Mapping[str, Any]) -> User | None:
     # A LangGraph server puts an object here. What a client sends is JSON, which has no attributes.
     account: Any = configurable.get("langgraph_auth_user")
     if getattr(account, "identity", None) and getattr(account, "is_authenticated", True):
-        roles = _entry(account, "roles") or _entry(account, "permissions") or ()
-        return User(account.identity, roles, name=_entry(account, "display_name"), tenant=_entry(account, "tenant"))
+        return _user_of(account)
     if given is not None and not is_on_server(configurable):
         # Taking it for an anonymous visitor would let all such callers into each other's threads.
         raise AccessDenied(f'context["user"] must be a mentorgraph.User or None, not a {type(given).__name__}.')
@@ -35,6 +34,18 @@ def check_transcript(messages: Sequence[AnyMessage], user: User | None, thread_i
     first = next((mark for mark in map(stamp, messages) if "prompt" in mark), None)
     if first and person(load_user(first.get("user"))) != person(user):
         raise foreign_thread(thread_id)
+
+
+def _user_of(account: Any) -> User:
+    """What the server's auth handler returned. An empty `roles` means none, whatever its `permissions` are."""
+    roles = _entry(account, "roles")
+    return User(
+        account.identity,
+        (_entry(account, "permissions") or ()) if roles is None else roles,
+        name=_entry(account, "display_name"),
+        tenant=_entry(account, "tenant"),
+        data=account,
+    )
 
 
 def _entry(holder: Any, name: str) -> Any:

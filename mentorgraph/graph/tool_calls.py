@@ -1,62 +1,45 @@
 """Edits a model message's tool calls, in every place where providers keep them."""
 
+import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
 
 from mentorgraph.text import storable
 
+Block = dict[str, Any]
+Replacements = list[tuple[str, ToolCall]]
+"""The calls to keep, each after the id that it had."""
+
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_CALL_BLOCKS = {"tool_use", "function_call", "tool_call", "invalid_tool_call"}
+_CALL_BLOCKS = {"tool_use", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call"}
 _RAW_CALLS = ("tool_calls", "function_call")
+_STOP_FIELDS = ("finish_reason", "stop_reason", "normalized_finish_reason")
+_CUT_OFF = ("length", "max_tokens", "incomplete", "content_filter", "context_exceeded", "refusal")
 _MAX_DEPTH = 50
 
 
-def with_calls(message: AIMessage, calls: list[ToolCall], renamed: Mapping[Any, str] = {}) -> AIMessage:
-    """The message with just these calls. `renamed` maps old ids to new. Reasoning and signatures stay."""
-    if calls == message.tool_calls and not message.invalid_tool_calls:
-        return message
-    content, kept = message.content, {call["id"] for call in calls}
-    if isinstance(content, list):
-        content = []
-        for block in message.content:
-            if isinstance(block, dict) and block.get("type") in _CALL_BLOCKS:
-                key = "call_id" if "call_id" in block else "id"
-                block = {**block, key: renamed.get(block.get(key), block.get(key))}
-                if block[key] not in kept:
-                    continue
-            content.append(block)
-    extras = {key: value for key, value in message.additional_kwargs.items() if key not in _RAW_CALLS}
-    changes = {"content": content or "", "tool_calls": calls, "invalid_tool_calls": [], "additional_kwargs": extras}
-    return message.model_copy(update=changes)
+def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
+    """The message with just these of its calls."""
+    return _rewritten(message, [(call["id"] or "", call) for call in calls])
 
 
 def with_unique_ids(message: AIMessage, taken: set[str]) -> AIMessage:
     """Replace each id that is blank or already `taken`, the same way each time."""
-    calls: list[ToolCall] = []
-    renamed = {}
-    for call in message.tool_calls:
-        new, number = call["id"], len(taken)
-        while not new or new in taken:
-            number += 1
-            new = f"call{number:05d}"  # nine letters and digits, which the strictest provider asks for
-        if new != call["id"]:
-            renamed[call["id"]] = new
-            call = {**call, "id": new}
-        taken.add(new)
-        calls.append(call)
-    return with_calls(message, calls, renamed) if renamed else message
+    return _rewritten(message, _numbered(message.tool_calls, taken))
 
 
 def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]:
     """A model's message with calls that any provider will take back, and the ids of those that must not run."""
     raw: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    metadata = message.response_metadata
-    was_cut_off = metadata.get("finish_reason") == "length" or metadata.get("stop_reason") == "max_tokens"
-    # A streamed call that was cut off is parsed as far as it got, and would run with half of its text.
-    sound = [i < len(message.tool_calls) - was_cut_off and _is_shallow(call["args"]) for i, call in enumerate(raw)]
+    # A streamed call that breaks off is parsed as far as it got, and would run with half of its text.
+    was_cut_off = any(message.response_metadata.get(field) in _CUT_OFF for field in _STOP_FIELDS)
+    unfinished = {_call_id(block) for block in message.content if _is_call(block) and not _is_whole(block)}
+    sound = [
+        i < len(message.tool_calls) - was_cut_off and (call["id"] or "") not in unfinished and _is_shallow(call["args"])
+        for i, call in enumerate(raw)
+    ]
     calls = [
         ToolCall(
             name=_NOT_IN_A_NAME.sub("_", call.get("name") or "unnamed")[:64],
@@ -66,8 +49,88 @@ def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]
         )
         for call, is_sound in zip(raw, sound, strict=True)
     ]
-    message = with_unique_ids(with_calls(message, calls), taken)
+    message = _rewritten(message, _numbered(calls, taken))
     return message, [call["id"] or "" for call, is_sound in zip(message.tool_calls, sound, strict=True) if not is_sound]
+
+
+def _numbered(calls: list[ToolCall], taken: set[str]) -> Replacements:
+    numbered: Replacements = []
+    for call in calls:
+        new, number = call["id"], len(taken)
+        while not new or new in taken:
+            number += 1
+            new = f"call{number:05d}"  # nine letters and digits, which the strictest provider asks for
+        taken.add(new)
+        numbered.append((call["id"] or "", {**call, "id": new}))
+    return numbered
+
+
+def _rewritten(message: AIMessage, replacements: Replacements) -> AIMessage:
+    calls = [call for _, call in replacements]
+    if calls == message.tool_calls and not message.invalid_tool_calls:
+        return message
+    content = message.content if isinstance(message.content, str) else _blocks(message.content, replacements)
+    extras = {key: value for key, value in message.additional_kwargs.items() if key not in _RAW_CALLS}
+    changes = {"content": content or "", "tool_calls": calls, "invalid_tool_calls": [], "additional_kwargs": extras}
+    return message.model_copy(update=changes)
+
+
+def _blocks(blocks: list[Any], replacements: Replacements) -> list[Any]:
+    waiting: dict[str, list[ToolCall]] = {}
+    for old, call in reversed(replacements):
+        waiting.setdefault(old, []).append(call)
+    # LangChain's standard blocks mix up the items of calls that share an id.
+    kept, breaks_links = list[Any](), len(waiting) < len(replacements)
+    for block in blocks:
+        if not _is_call(block):
+            kept.append(block)
+        elif calls := waiting.get(_call_id(block)):
+            kept.append(_holding(block, calls.pop()))
+        elif kept and _is_linked_reasoning(kept[-1]):
+            breaks_links = True
+    # The Responses API takes reasoning only with the item that followed it, and an item's id only with its reasoning.
+    return [_unlinked(block) for block in kept if not _is_linked_reasoning(block)] if breaks_links else kept
+
+
+def _holding(block: Block, call: ToolCall) -> Block:
+    """The same kind of block, with this call in it."""
+    if block["type"] == "tool_use":
+        return {**_less(block, "partial_json"), "id": call["id"], "name": call["name"], "input": call["args"]}
+    if block["type"] == "function_call":
+        return {**block, "call_id": call["id"], "name": call["name"], "arguments": json.dumps(call["args"])}
+    return {**call, "extras": _less(block.get("extras", {}), "arguments")}
+
+
+def _unlinked(block: Any) -> Any:
+    if isinstance(block, dict) and block.get("type") == "tool_call":
+        return {**block, "extras": _less(block["extras"], "item_id")}
+    return _less(block, "id") if isinstance(block, dict) and block.get("type") in ("text", "function_call") else block
+
+
+def _is_call(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in _CALL_BLOCKS
+
+
+def _is_linked_reasoning(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") == "reasoning" and "id" in block
+
+
+def _call_id(block: Any) -> str:
+    return storable(str(block.get("call_id" if block["type"] == "function_call" else "id") or ""))
+
+
+def _is_whole(block: Any) -> bool:
+    """Whether the arguments' own text, where the block still has it, is complete JSON."""
+    text = block.get("partial_json") or block.get("arguments") or block.get("extras", {}).get("arguments")
+    try:
+        json.loads(text if isinstance(text, str) and text.strip() else "{}", strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _less(block: Block, key: str) -> Block:
+    return {name: value for name, value in block.items() if name != key}
 
 
 def _is_shallow(value: Any, depth: int = 0) -> bool:

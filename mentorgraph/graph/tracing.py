@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_async_callback_manager_for_config, get_callback_manager_for_config
 
 from mentorgraph.catalog.entries import Action
+from mentorgraph.catalog.tools import feeds_a_stream
 from mentorgraph.drivers import SYNC, Driver
 from mentorgraph.graph import prompts
 from mentorgraph.storage.records import CallRecord
@@ -23,6 +24,8 @@ class ActionTrace:
     async def start(self, action: Action, record: CallRecord) -> None:
         find = get_callback_manager_for_config if self._io is SYNC else get_async_callback_manager_for_config
         manager: Any = find(self._config)
+        if action.traces_itself:  # to every handler but these
+            manager.handlers = list(filter(feeds_a_stream, manager.handlers))
         if manager.handlers:
             about = {"name": action.name, "description": action.description}
             details = {"name": action.name, "inputs": record.args, "tool_call_id": record.tool_call_id}
@@ -34,3 +37,8 @@ class ActionTrace:
             status = "success" if record.status == "done" else "error"
             told = ToolMessage(prompts.result(record, ()), tool_call_id=record.tool_call_id, status=status)
             await self._io.either(self._run.on_tool_end, self._run.on_tool_end, told)
+
+    async def pause(self, pause: BaseException) -> None:
+        """A read that calls `interrupt()` ends here, and starts again when it is resumed."""
+        if self._run:
+            await self._io.either(self._run.on_tool_error, self._run.on_tool_error, pause)

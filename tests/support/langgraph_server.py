@@ -1,0 +1,74 @@
+"""Runs docs/examples/server under `langgraph dev`, on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "server"
+COMMAND = os.environ.get("MENTORGRAPH_TEST_LANGGRAPH") or shutil.which("langgraph")
+SETTINGS = {
+    "SAM_TOKEN": "token-of-sam",
+    "ALEX_TOKEN": "token-of-alex",
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "1",
+    "LANGSMITH_TRACING": "false",
+}
+
+# So that one server shows both the example's guard, and what the graph does on a host that has none.
+CARELESS_HOST = """
+ACCOUNTS["token-of-unguarded-alex"] = {**ACCOUNTS["token-of-alex"], "unguarded": True}
+
+@auth.on(resources="threads", actions=["create_run", "read"])
+async def unless_unguarded(ctx, value):
+    return "unguarded" in ctx.user or await own_threads_only(ctx, value)
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(command, url, folder, env):
+    """A server's process, from when `url` answers. Its output goes to server.log in `folder`."""
+    log = folder / "server.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 120
+        while not _answers(url):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _answers(url):
+    try:
+        return httpx.get(url, trust_env=False).status_code < 500
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def serve_example(folder):
+    """Gives the server's URL."""
+    for name in ("app.py", "auth.py", "langgraph.json"):
+        shutil.copy(EXAMPLE / name, folder)
+    with (folder / "auth.py").open("a") as auth:
+        auth.write(CARELESS_HOST)
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [COMMAND, "dev", "--no-browser", "--no-reload", "--port", str(port), "--n-jobs-per-worker", "10"]
+    # Only these variables, so that no key in the environment can switch on a real model or an upload.
+    with running(command, f"{url}/ok", folder, {"PATH": os.environ["PATH"], "HOME": str(folder), **SETTINGS}):
+        yield url
