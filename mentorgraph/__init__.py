@@ -27,9 +27,12 @@ if TYPE_CHECKING:
     from mentorgraph.embedding_router import EmbeddingRouter
     from mentorgraph.graph.routing import ModelRouter
     from mentorgraph.mentor import Mentor
+    from mentorgraph.storage.audit import AuditRecord
+    from mentorgraph.storage.housekeeping import Thread
 
 # Imported on first use, so that the command line and the pytest plugin start without LangGraph.
 _HOMES = {
+    "AuditRecord": "storage.audit",
     "CallContext": "catalog.decorators",
     "Chat": "chat",
     "Confirm": "catalog.decorators",
@@ -37,6 +40,7 @@ _HOMES = {
     "Member": "catalog.teams",
     "Mentor": "mentor",
     "ModelRouter": "graph.routing",
+    "Thread": "storage.housekeeping",
     "action": "catalog.decorators",
     "agent": "catalog.decorators",
     "load_agents": "catalog.files",
@@ -48,6 +52,7 @@ __all__ = [
     "AccessDenied",
     "ActionError",
     "ApprovalPending",
+    "AuditRecord",
     "CallContext",
     "Chat",
     "Confirm",
@@ -64,6 +69,7 @@ __all__ = [
     "Reply",
     "StaleConfirmation",
     "StorageError",
+    "Thread",
     "ThreadBusy",
     "User",
     "action",

@@ -25,6 +25,7 @@ from mentorgraph.graph.build import build_graph
 from mentorgraph.graph.offers import Offers
 from mentorgraph.graph.routing import ModelRouter
 from mentorgraph.graph.run import App
+from mentorgraph.graph.state import MESSAGES
 from mentorgraph.limits import Limits
 from mentorgraph.reply import Confirmation, Status
 from mentorgraph.storage.audit import AuditRecord, read_audit
@@ -32,6 +33,7 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.housekeeping import Housekeeping, Thread
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.opening import open_database
+from mentorgraph.storage.recent import RecentThreads
 from mentorgraph.text import draw
 from mentorgraph.user import User, identifier
 
@@ -96,7 +98,8 @@ class Mentor:
             on_approval_request=on_approval_request,
         )
         if checkpointer is None:
-            checkpointer = Checkpointer(self._database.saver, self._database.errors, sync_only=True)
+            recent = RecentThreads("messages", MESSAGES)
+            checkpointer = Checkpointer(self._database.saver, self._database.in_use, sync_only=True, recent=recent)
         self._graph = build_graph(self._app, checkpointer)
         self._approvals = Approvals(self._graph)
         self._housekeeping = Housekeeping(self._app.ledger, checkpointer)

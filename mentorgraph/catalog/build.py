@@ -25,7 +25,7 @@ from mentorgraph.catalog.entries import (
     ToolReference,
 )
 from mentorgraph.catalog.injection import Services
-from mentorgraph.catalog.models import chat_model
+from mentorgraph.catalog.models import chat_model, with_options
 from mentorgraph.catalog.teams import TEAM_MARK, read_team, review_mistakes
 from mentorgraph.errors import DefinitionError, suggest
 
@@ -150,16 +150,17 @@ class _Builder:
                 actions[action.name] = action
                 choice = action.name if choice in reference.names else choice
         targets = tuple(target for target in definition.handoff_to if target != COORDINATOR)
+        sender = definition.handoff_source or where
         for target in targets:
             if target == definition.name:
-                self.mistakes.append(f"{where} hands off to itself. Remove {target!r} from its handoff targets.")
+                self.mistakes.append(f"{sender} hands off to itself. Remove {target!r} from its handoff targets.")
             elif target not in self.targets:
                 hint = suggest(target, self.targets.keys() - {definition.name})
-                self.mistakes.append(f"{where} hands off to {target!r}, which is not in agents. {hint}")
+                self.mistakes.append(f"{sender} hands off to {target!r}, which is not in agents. {hint}")
         if choice not in _TOOL_MODES and choice not in actions:
             raise DefinitionError(f"{where} forces {choice!r}, not one of its tools. {suggest(str(choice), actions)}")
-        model = chat_model(definition.model, where, self.model)
-        return Agent(replace(definition, handoff_to=targets, tool_choice=choice), model, actions)
+        model, options = with_options(chat_model(definition.model, where, self.model), definition.model_options)
+        return Agent(replace(definition, handoff_to=targets, tool_choice=choice, model_options=options), model, actions)
 
     def _find(self, reference: ToolReference) -> Action:
         for name in reference.names:

@@ -78,6 +78,7 @@ class AgentDefinition:
     additional_instructions: str | None = None
     tools: tuple["ToolReference", ...] = ()
     handoff_to: tuple[str, ...] = ()
+    handoff_source: str | None = None
     required_roles: frozenset[str] = frozenset()
     follow_ups: bool = False
     examples: tuple[str, ...] = ()

@@ -131,7 +131,8 @@ class Gate:
     async def _write(self, record: CallRecord, action: Action, arguments: Validated, on_start: OnStart) -> CallRecord:
         claimed = await self.save(replace(record, status="running"))
         await on_start(claimed, action)
-        return await self.io.storage(self.ledger.save_outcome, await self._run(claimed, action, arguments))
+        ended = await self._run(claimed, action, arguments)
+        return await self.io.storage(self.ledger.save_outcome, ended, self.lease)
 
     async def _run(self, record: CallRecord, action: Action, arguments: Validated) -> CallRecord:
         made = await self._attempt(action.body, arguments, record, as_text)

@@ -98,7 +98,10 @@ class Admission:
         self.options["context"] = {**hosts_context, "user": run.user, RUN_KEY: run}
         if self._saver is not None and self._saver is self.graph.checkpointer:
             self.graph = copy.copy(self.graph)
-            self._saver = self.graph.checkpointer = Checkpointer.for_run(self._saver, run.lease)
+            is_chat = self._watcher.run is not None
+            self._saver = self.graph.checkpointer = Checkpointer.for_run(
+                self._saver, run.lease, shares_messages=is_chat
+            )
 
     async def _admit(self) -> None:
         run, messages = self.run, list[AnyMessage]()

@@ -19,7 +19,7 @@ from mentorgraph.graph import prompts
 from mentorgraph.graph.offers import BoundModel, Offer
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.run import Run
-from mentorgraph.graph.state import digest, stamp, stamped
+from mentorgraph.graph.state import stamp, stamped
 from mentorgraph.graph.tool_calls import repaired
 from mentorgraph.graph.turn import Turn
 from mentorgraph.graph.view import View, window
@@ -78,7 +78,7 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
         "agent": name,
         "user": dump_user(run.user),
         "tools": offer.tools,
-        "prompt": digest(prompt, length=8),
+        "prompt": offer.prompt_hash,
         "rules": offer.rules_hash,
         "picked": None if turn.own_steps else run.picked,
         "since": shown[0].start or None,

@@ -23,6 +23,7 @@ class Offer:
     """`first_model` makes an agent's first call in a turn, the only one on which a tool may be forced."""
 
     prompt: str
+    prompt_hash: str
     tools: list[str]
     model: BoundModel
     first_model: BoundModel
@@ -47,7 +48,7 @@ class Offers:
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
             model = self._router_model.bind_tools(tools, tool_choice="any")
-            return Offer(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {}, _hash({}))
+            return _offer(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {})
 
         agent = self._catalog.agents[name]
         tools = [prompts.action_tool(action) for action in agent.actions.values() if action.open_to(user)]
@@ -60,9 +61,10 @@ class Offers:
         names = [tool["function"]["name"] for tool in tools]
         choice = agent.definition.tool_choice
         usual = _bind(agent, tools, choice if choice in ("auto", "none") else None)
-        first = _bind(agent, tools, choice) if choice == "any" or choice in names else usual
+        is_forced = choice in names or (choice == "any" and names != [ROUTE_TOOL])
+        first = _bind(agent, tools, choice) if is_forced else usual
         rules = {**agent.rules(), **({"team": team.rules()} if team else {})}
-        return Offer(prompts.system_prompt(agent, others, closed, team), names, usual, first, rules, _hash(rules))
+        return _offer(prompts.system_prompt(agent, others, closed, team), names, usual, first, rules)
 
 
 def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> BoundModel:
@@ -72,5 +74,6 @@ def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> 
     return agent.model.bind_tools(tools, **options, **({"tool_choice": choice} if choice else {}))
 
 
-def _hash(rules: dict[str, Any]) -> str:
-    return digest(json.dumps(rules, sort_keys=True), length=16)
+def _offer(prompt: str, tools: list[str], model: BoundModel, first: BoundModel, rules: dict[str, Any]) -> Offer:
+    rules_hash = digest(json.dumps(rules, sort_keys=True), length=16)
+    return Offer(prompt, digest(prompt, length=8), tools, model, first, rules, rules_hash)

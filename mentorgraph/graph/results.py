@@ -1,5 +1,7 @@
 """Between the transcript and the ledger: a tool call becomes a record, and a finished record becomes a result."""
 
+from typing import Any
+
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from mentorgraph.graph import prompts
@@ -7,6 +9,7 @@ from mentorgraph.graph.run import Run
 from mentorgraph.graph.state import digest, stamp, tool_result
 from mentorgraph.graph.turn import Step, Turn
 from mentorgraph.storage.records import CallRecord
+from mentorgraph.user import load_user, person
 
 
 def message_key(message: AIMessage) -> str:
@@ -46,6 +49,14 @@ def report(run: Run, record: CallRecord, message: AIMessage, *, before: str | No
         outcome=record.status,
         cause=record.cause,
         args=None if asked and asked["args"] == record.args else record.args,
-        trail=record.trail or None,
+        trail=[_without_approver(note, record) for note in record.trail] or None,
         before=before,
     )
+
+
+def _without_approver(note: dict[str, Any], record: CallRecord) -> dict[str, Any]:
+    """A second person's identity stays in the ledger, where erasing them can reach it."""
+    by = note.get("by")
+    if not by or person(load_user(by)) == person(record.requester):
+        return note
+    return {**note, "by": {**{key: value for key, value in by.items() if key != "name"}, "id": "[approver]"}}

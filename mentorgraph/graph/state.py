@@ -65,9 +65,12 @@ def merge(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]
     return merged
 
 
+# A snapshot stores the whole thread again, and saves little: loading time goes to the messages themselves.
+MESSAGES: DeltaChannel[Any] = DeltaChannel(merge, snapshot_frequency=1_000_000)
+
+
 class State(TypedDict):
-    # A snapshot stores the whole thread again, and saves little: loading time goes to the messages themselves.
-    messages: Annotated[list[AnyMessage], DeltaChannel(merge, snapshot_frequency=1_000_000)]
+    messages: Annotated[list[AnyMessage], MESSAGES]
 
 
 class Context(TypedDict, total=False):

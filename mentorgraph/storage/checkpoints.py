@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, Delt
 
 from mentorgraph.drivers import ASYNC
 from mentorgraph.storage.leases import Lease
+from mentorgraph.storage.recent import RecentThreads
 
 
 @dataclass(eq=False)
@@ -17,20 +18,25 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     """Wraps one of LangGraph's savers. Where that has no async methods, its sync ones run on a thread."""
 
     saver: BaseCheckpointSaver[Any]
-    errors: Callable[[], AbstractContextManager[None]] = nullcontext
+    in_use: Callable[[], AbstractContextManager[None]] = nullcontext
     sync_only: bool = False
+    recent: RecentThreads | None = None
     lease: Lease | None = None
+    shares_messages: bool = False
+    """Whether the run may be given messages from `recent`, as it hands none to code that could change them."""
+    _loaded: CheckpointTuple | None = field(default=None, init=False)
     has_failed: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self.serde = self.saver.serde
 
     @classmethod
-    def for_run(cls, saver: BaseCheckpointSaver[Any], lease: Lease | None) -> Self:
-        return replace(saver, lease=lease) if isinstance(saver, cls) else cls(saver, lease=lease)
+    def for_run(cls, saver: BaseCheckpointSaver[Any], lease: Lease | None, *, shares_messages: bool) -> Self:
+        wrapped = saver if isinstance(saver, cls) else cls(saver)
+        return replace(wrapped, lease=lease, shares_messages=shares_messages and wrapped.recent is not None)
 
     def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        with self.errors():
+        with self.in_use():
             return getattr(self.saver, method)(*args, **kwargs)
 
     async def _acall(self, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -42,10 +48,10 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         return await ASYNC.storage(self._call, method, *args, **kwargs)
 
     def _store(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        with self._noting_failure():
-            if self.lease:
-                self.lease.verify()
+        if self.lease is None:
             return self._call(method, *args, **kwargs)
+        with self._noting_failure(), self.lease.fenced(self.saver) as saver:
+            return getattr(saver, method)(*args, **kwargs)
 
     async def _astore(self, method: str, *args: Any, **kwargs: Any) -> Any:
         if self.sync_only:
@@ -65,20 +71,32 @@ class Checkpointer(BaseCheckpointSaver[Any]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found: CheckpointTuple | None = self._call("get_tuple", config)
-        return found
+        return self._noted(found)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found: CheckpointTuple | None = await self._acall("get_tuple", config)
+        return self._noted(found)
+
+    def _noted(self, found: CheckpointTuple | None) -> CheckpointTuple | None:
+        if self.shares_messages:
+            self._loaded = found
         return found
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        loaded, recent = self._loaded, self.recent
+        is_loaded = loaded and loaded.checkpoint["id"] == config["configurable"].get("checkpoint_id")
+        if loaded and recent and is_loaded and channels == [recent.name]:
+            with self.in_use():
+                return {recent.name: {"seed": recent.value_at(self.saver, loaded), "writes": []}}
         return dict(self._call("get_delta_channel_history", config=config, channels=channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        if self.sync_only:
+            return await ASYNC.storage(self.get_delta_channel_history, config=config, channels=channels)
         return dict(await self._acall("get_delta_channel_history", config=config, channels=channels))
 
     def put(self, *args: Any, **kwargs: Any) -> Any:
@@ -97,16 +115,18 @@ class Checkpointer(BaseCheckpointSaver[Any]):
 
     def delete_thread(self, thread_id: str) -> None:
         self._call("delete_thread", thread_id)
+        if self.recent:
+            self.recent.forget(thread_id)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._acall("delete_thread", thread_id)
+        await ASYNC.storage(self.delete_thread, thread_id)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.saver.get_next_version(current, channel)
 
     def list(self, config: RunnableConfig | None, **filters: Any) -> Iterator[CheckpointTuple]:
         # Read whole, as SQLite's saver holds its lock for as long as its iterator is open.
-        with self.errors():
+        with self.in_use():
             return iter([*self.saver.list(config, **filters)])
 
     async def alist(self, config: RunnableConfig | None, **filters: Any) -> AsyncIterator[CheckpointTuple]:

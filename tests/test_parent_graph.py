@@ -1,0 +1,168 @@
+"""`mentor.compile()` inside a host's own graph."""
+
+from dataclasses import dataclass
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+from support.desk import APPROVE, CLOSE, CLOSE_2, LIST, REJECT, THREAD, TO_CASES, resume, say
+
+from mentorgraph import AccessDenied, ApprovalPending, DefinitionError, InvalidInput, ModelError, User, action
+from mentorgraph.demo.cases import ALEX, SAM
+from mentorgraph.testing import call
+from mentorgraph.testing.strict import problems
+
+AS_SAM = {"context": {"user": SAM}}
+
+
+def around(node, checkpointer=None, **options):
+    builder = StateGraph(MessagesState, **options).add_node("mentor", node).add_edge(START, "mentor")
+    return builder.compile(checkpointer)
+
+
+@pytest.fixture
+def parent(desk):
+    return around(desk.rebuild(database=":memory:").compile(), InMemorySaver())
+
+
+def paused(desk, parent, *steps):
+    desk.model.add(TO_CASES, *steps)
+    [pause] = say(parent, "Close them")["__interrupt__"]
+    return pause
+
+
+def test_the_ledgers_home_must_be_named(desk):
+    with pytest.raises(DefinitionError, match="database="):
+        desk.mentor.compile()
+    with pytest.raises(DefinitionError, match="database="):
+        say(around(desk.mentor.graph, InMemorySaver()), "Hi")
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_confirmation_surfaces_in_the_parent_turn_after_turn(desk, parent, do, keyed, durability):
+    for turn in (1, 2):
+        desk.model.add(TO_CASES, CLOSE, "Closed.")
+        [pause] = say(parent, "Close C-1", durability=durability)["__interrupt__"]
+        command = Command(resume={pause.id: APPROVE} if keyed else APPROVE)
+        messages = do(parent.invoke, command, THREAD, durability=durability, **AS_SAM)["messages"]
+        assert (desk.closes(), len(messages), messages[-1].text) == (turn, 6 * turn, "Closed.")
+
+
+def test_a_parent_needs_no_checkpointer_for_reads_and_may_have_its_own_context(desk):
+    @dataclass
+    class HostContext:
+        user: User
+
+    desk.model.add(TO_CASES, LIST, "Three.")
+    parent = around(desk.rebuild(database=":memory:").compile(), context_schema=HostContext)
+    assert parent.invoke({"messages": [("user", "List")]}, context=HostContext(SAM))["messages"][-1].text == "Three."
+    assert "close_case" in desk.model.requests[-1].tool_names
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+@pytest.mark.parametrize("then", [None, Command(resume=REJECT)])
+def test_a_strangers_decision_is_void(desk, parent, do, keyed, then):
+    pause = paused(desk, parent, CLOSE, "Not closed.")
+    with pytest.raises(AccessDenied):
+        do(parent.invoke, Command(resume={pause.id: APPROVE} if keyed else APPROVE), THREAD, context={"user": ALEX})
+    state = do(parent.invoke, then, THREAD, **AS_SAM)
+    assert (desk.closes(), "__interrupt__" in state) == (0, then is None)
+
+
+def test_a_strangers_rejection_is_void_and_a_keyed_approval_still_counts(desk, parent):
+    pause = paused(desk, parent, CLOSE, "Closed.")
+    with pytest.raises(AccessDenied):
+        resume(parent, REJECT, ALEX)
+    assert parent.invoke(None, THREAD, **AS_SAM)["__interrupt__"][0].id == pause.id
+    resume(parent, {pause.id: APPROVE})
+    assert desk.closes() == 1
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_one_bare_approval_never_answers_a_later_pause(desk, depth):
+    inner = desk.rebuild(database=":memory:").compile()
+    parent = around(inner if depth == 1 else around(inner), InMemorySaver())
+    paused(desk, parent, [CLOSE, CLOSE_2], "Closed.")
+    resume(parent, APPROVE)
+    for _ in range(3):
+        [pause] = parent.invoke(None, THREAD, **AS_SAM)["__interrupt__"]
+    assert (desk.closes(), desk.closes("C-2")) == (depth == 1, 0)
+    resume(parent, {pause.id: APPROVE})
+    assert desk.closes() + desk.closes("C-2") == 3 - depth
+
+
+def test_a_bare_approval_does_not_wait_for_a_call_that_comes_after_a_failure(desk, parent):
+    desk.model.add(TO_CASES, RuntimeError("down"), CLOSE)
+    with pytest.raises(ModelError):
+        say(parent, "Close C-1")
+    resume(parent, APPROVE)
+    assert "__interrupt__" in parent.invoke(None, THREAD, **AS_SAM) and desk.closes() == 0
+
+
+def test_an_answer_to_the_hosts_own_question_approves_nothing(desk):
+    inner = desk.rebuild(database=":memory:").compile()
+
+    def ask_first(state):
+        interrupt("Accept the terms?")
+        return inner.invoke(state)
+
+    parent = around(ask_first, InMemorySaver())
+    paused(desk, parent, CLOSE)
+    resume(parent, APPROVE)
+    assert "__interrupt__" in parent.invoke(None, THREAD, **AS_SAM) and desk.closes() == 0
+
+
+def test_a_double_click_does_not_approve_the_next_call(desk, parent):
+    first = paused(desk, parent, [CLOSE, CLOSE_2])
+    for _ in range(2):
+        resume(parent, {first.id: APPROVE})
+    assert (desk.closes(), desk.closes("C-2")) == (1, 0)
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_a_malformed_decision_leaves_the_request_pending(desk, parent, keyed):
+    pause = paused(desk, parent, CLOSE, "Closed.")
+    with pytest.raises(InvalidInput):
+        resume(parent, {pause.id: "yes"} if keyed else "yes")
+    resume(parent, {pause.id: {"type": "edit", "edited_action": {"args": CLOSE_2["args"]}}})
+    assert (desk.closes(), desk.closes("C-2")) == (0, 1)
+
+
+def test_an_old_parent_checkpoint_runs_nothing_again(desk, parent):
+    pause = paused(desk, parent, CLOSE, *["Closed."] * 3)
+    old = parent.get_state(THREAD).config
+    for config in (THREAD, old, old):
+        resume(parent, {pause.id: APPROVE}, config=config)
+    assert desk.closes() == 1
+
+
+def test_a_new_message_to_a_paused_parent_loses_no_finished_write(desk, parent):
+    pause = paused(desk, parent, [CLOSE, CLOSE_2], "Very well.", "Hello.")
+    resume(parent, {pause.id: APPROVE})
+    for text in ("Never mind", "Hi"):
+        messages = say(parent, text)["messages"]
+        told = [message.text for message in desk.model.requests[-1].messages]
+        assert told.count("Case C-1 closed.") == 1 and told.index("Case C-1 closed.") < told.index("Never mind")
+        assert sum("set aside" in line for line in told) == 1
+    assert not list(problems(messages[:-1], []))
+    assert (desk.closes(), desk.closes("C-2")) == (1, 0)
+
+
+@pytest.mark.parametrize("next_run", [None, {"messages": [("user", "Any news?")]}])
+def test_a_second_persons_decision_takes_effect_on_the_hosts_next_run(desk, next_run):
+    ran = []
+    pay = action(lambda: ran.append(1), name="pay", description="Pay", approver_roles="Agents")
+    mentor = desk.rebuild(database=":memory:", actions=[pay], find_user=lambda id, tenant: SAM)
+    parent = around(mentor.compile(), InMemorySaver())
+    desk.model.add(call("pay"), "Paid.")
+    [pause] = say(parent, "Pay")["__interrupt__"]
+    with pytest.raises(AccessDenied):
+        resume(parent, {pause.id: APPROVE})
+    if next_run:
+        with pytest.raises(ApprovalPending):
+            say(parent, "Hurry up")
+    assert (mentor.approve(ALEX, pause.value["confirmation_id"]), ran) == ("approved", [])
+    assert parent.invoke(next_run, THREAD, **AS_SAM)["messages"][-1].text == "Paid."
+    assert ran == [1]
