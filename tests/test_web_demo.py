@@ -142,6 +142,7 @@ def test_an_edit_can_be_made_by_keyboard_alone(open_demo):
     expect(demo.box).to_be_focused()
     keyboard.press("Enter")  # decides nothing
     tab_to("Edit")
+    expect(demo.button("Save and approve")).to_be_in_viewport()
     keyboard.press("Tab")
     keyboard.type("Reset by phone")
     keyboard.press("Enter")

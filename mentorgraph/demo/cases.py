@@ -117,7 +117,7 @@ class CaseReview:
 
 
 def build(model: BaseChatModel | str, store: CaseStore, **options: Any) -> Mentor:
-    defaults = {
+    defaults: dict[str, Any] = {
         "agents": [CaseSpecialist, *load_agents(files("mentorgraph.demo") / "agents"), BillingSpecialist, CaseReview],
         "toolbox": [get_order_status, get_all_orders],
         "services": {CaseStore: store},

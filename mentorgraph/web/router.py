@@ -73,9 +73,8 @@ def create_router(
     async def thread(thread_id: str, user: Annotated[User | None, Depends(visitor)]) -> outgoing.ThreadView:
         """A thread's messages, and the confirmation that it waits for."""
         chat = mentor.chat(user, thread_id)
-        pending = await chat.apending()
-        messages = outgoing.messages(await chat.ahistory())
-        return outgoing.ThreadView(id=thread_id, messages=messages, pending=pending and outgoing.interrupt(pending))
+        pending = outgoing.interrupt(asked) if (asked := await chat.apending()) else None
+        return outgoing.ThreadView(id=thread_id, messages=outgoing.messages(await chat.ahistory()), pending=pending)
 
     @router.get("/approvals")
     async def approvals(user: Annotated[User, Depends(signed_in)]) -> list[outgoing.Interrupt]:

@@ -67,7 +67,8 @@ class RunResponse(StreamingResponse):
             if not self._unsent:
                 self._has_news.clear()
                 try:
-                    await asyncio.wait_for(self._has_news.wait(), KEEP_ALIVE_SECONDS)
+                    async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                        await self._has_news.wait()
                 except TimeoutError:
                     yield ": waiting\n\n"
             if self._unsent:

@@ -13,6 +13,8 @@ async function say(content) {
   return agent.pendingInterrupts[0];
 }
 
+const readThread = async () => (await fetch(`${url}/threads/t`, { headers })).json();
+
 function answer(interrupt, response) {
   return agent.runAgent({ resume: buildResumeArray([interrupt], { [interrupt.id]: response }) });
 }
@@ -26,13 +28,16 @@ seen.pendingAfter = agent.pendingInterrupts;
 await answer(await say("Close C-2"), { status: "cancelled" });
 
 await say("Close C-2 after all");
-const thread = await (await fetch(`${url}/threads/t`, { headers })).json();
+let thread = await readThread();
 const reloaded = new HttpAgent({ url: `${url}/run`, headers, threadId: "t", initialMessages: thread.messages });
 const payload = { type: "edit", edited_action: { args: { case_number: "C-3", resolution: "fixed" } } };
 seen.edited = (await reloaded.runAgent({ resume: [{ interruptId: thread.pending.id, status: "resolved", payload }] })).result;
 
-// With nothing new to say, a run only brings the client up to date.
-await reloaded.runAgent();
-seen.caughtUp = reloaded.messages.filter(({ role }) => role === "assistant").map(({ content }) => content);
+// The first client still holds the interrupt that the second has answered. It reads the thread, and can run again.
+thread = await readThread();
+agent.setMessages(thread.messages);
+agent.pendingInterrupts = thread.pending ? [thread.pending] : [];
+await agent.runAgent();
+seen.caughtUp = agent.messages.filter(({ role }) => role === "assistant").map(({ content }) => content);
 
 console.log(JSON.stringify(seen));

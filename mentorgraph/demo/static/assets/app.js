@@ -16,7 +16,7 @@ async function open(user, threadId) {
   threadId ??= sessionStorage.getItem(`thread:${user}`) ?? crypto.randomUUID();
   sessionStorage.setItem("user", user);
   sessionStorage.setItem(`thread:${user}`, threadId);
-  const mine = (chat = { user, threadId, pending: null, isBusy: false });
+  const mine = (chat = { user, threadId, pending: null, isBusy: false, awaitsAnswer: false });
   byId("problem").textContent = byId("inbox-status").textContent = "";
   const prompts = setup.prompts.filter((prompt) => prompt.user === user);
   draw(byId("prompts"), prompts, () => prompts.map(({ text }) => button(text, "prompt", () => say(text))));
@@ -42,17 +42,31 @@ function setBusy(mine, isBusy) {
   if (mine === chat) byId("log").ariaBusy = isBusy;
 }
 
-async function loadThread(mine, { onlyIfDecided = false } = {}) {
-  const awaited = mine.pending;
-  const { messages, pending } = await json(mine.user, `chat/threads/${mine.threadId}`);
-  const isOvertaken = mine.isBusy || mine.pending !== awaited;
-  if (mine !== chat || (onlyIfDecided && (isOvertaken || pending?.id === awaited?.id))) return;
+const fetchThread = (mine) => json(mine.user, `chat/threads/${mine.threadId}`);
+
+async function loadThread(mine) {
+  showThread(mine, await fetchThread(mine));
+}
+
+function showThread(mine, { messages, pending }) {
+  if (mine !== chat) return;
   transcript.reset(messages);
   showPending(mine, pending);
+  mine.awaitsAnswer = messages.at(-1)?.role === "user";
+}
+
+// Another tab or a second person may decide, and the answer is stored a moment after that.
+async function catchUp(mine) {
+  const awaited = mine.pending;
+  const thread = await fetchThread(mine);
+  const isStillWaiting = mine.awaitsAnswer && !mine.isBusy && mine.pending === awaited;
+  const hasMoved = thread.pending?.id !== awaited?.id || thread.messages.at(-1)?.role === "assistant";
+  if (isStillWaiting && hasMoved) showThread(mine, thread);
 }
 
 function showPending(mine, pending) {
   mine.pending = pending;
+  mine.awaitsAnswer = pending !== null;
   draw(byId("pending"), pending, () => (pending ? [confirmationBox(pending, (payload) => decide(mine, payload))] : []));
   scrollToEnd();
 }
@@ -119,7 +133,7 @@ async function refresh() {
     draw(byId("case-list"), cases, () => cases.map(caseCard));
     showInbox(mine.user, inbox);
     showThreads(mine.threadId, threads);
-    if (mine.pending && !mine.isBusy) await loadThread(mine, { onlyIfDecided: true });
+    if (mine.awaitsAnswer && !mine.isBusy) await catchUp(mine);
   } catch (error) {
     byId("problem").textContent = error.message;
   }

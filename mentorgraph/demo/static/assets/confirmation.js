@@ -59,6 +59,7 @@ export function confirmationBox(interrupt, decide) {
       if (event.key === "Enter" && event.repeat) event.preventDefault(); // still held from pressing Edit
     };
     fields.replaceChildren(form);
+    box.scrollIntoView({ block: "nearest" });
     inputs[0]?.focus();
   }
 
