@@ -147,6 +147,19 @@ def test_an_option_reaches_its_own_agents_request_and_changes_nothing_else(provi
     assert all(hosts.get(key) != value for key, value in sent.items())
 
 
+def test_an_option_that_a_model_has_as_a_field_is_set_on_a_copy(helper):
+    class Tunable(ScriptedModel):
+        temperature: float = 1
+
+        def bind_tools(self, tools, **options):
+            bound.append((self.temperature, options))
+            return super().bind_tools(tools, **options)
+
+    bound = []
+    chat_on(Tunable([TO_HELPER, "Hello."]), helper("model: {options: {temperature: 0.2, seed: 7}}")).send("Hi")
+    assert bound == [(1, {}), (0.2, {"seed": 7})]
+
+
 async def test_options_reach_a_streamed_request_through_a_wrapped_model(provider, helper):
     provider.add(OVER_HTTP, "Hello there.")
     model = provider.model().with_fallbacks([provider.model()])

@@ -42,6 +42,7 @@ class Document:
             additional_instructions=(agent.additional_instructions or "").strip() or None,
             tools=tuple(ToolReference(tool.names, self._where("tools", index, "name")) for index, tool in tools),
             handoff_to=tuple(dict.fromkeys(agent.handoff_to)),
+            handoff_source=self._where("handoffTo", "handoff_to"),
             required_roles=frozenset(agent.required_roles),
             follow_ups=agent.follow_ups,
             examples=tuple(agent.examples),
