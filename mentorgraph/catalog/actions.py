@@ -29,7 +29,7 @@ def builders(item: Any, services: Services) -> Iterator[ActionBuilder]:
         yield functools.partial(_from_tool, item, getattr(item, ACTION_MARK, ActionMark()), (), services)
     elif inspect.isroutine(item):
         # A specialist's bound method keeps that specialist's roles.
-        owner = getattr(inspect.unwrap(item), "__self__", getattr(item, "__self__", None))
+        owner = getattr(inspect.unwrap(item, stop=inspect.ismethod), "__self__", None)
         mark = getattr(item, ACTION_MARK, ActionMark())
         yield functools.partial(_from_function, item, mark, _roles_of(owner), services)
     else:

@@ -117,9 +117,22 @@ def action(
                 f"@action goes on a function, a method or a LangChain tool, not on {target!r:.60}. "
                 "Give its options by keyword, and mark a class with @agent."
             )
-        scope = enclosing_scope(target, check)
+        if not (inspect.isroutine(target) or isinstance(target, BaseTool)):
+            raise DefinitionError(f"@action cannot read the parameters of {target!r:.60}. Wrap it in a function.")
+        # Marking an action again, say to rename it, keeps each restriction that is not given anew.
+        old = getattr(target, ACTION_MARK, ActionMark())
         mark = ActionMark(
-            name, description, read_only, requires_confirmation, required, check, approvers, reviewed_by, scope
+            name=name or old.name,
+            description=description or old.description,
+            read_only=read_only,
+            requires_confirmation=(old.requires_confirmation or None)
+            if requires_confirmation is None
+            else requires_confirmation,
+            required_roles=required or old.required_roles,
+            check=old.check if check is None else check,
+            approver_roles=approvers or old.approver_roles,
+            reviewed_by=old.reviewed_by if reviewed_by is None else reviewed_by,
+            scope={**old.scope, **enclosing_scope(target, check)},
         )
         # A copy, so that marking one function twice never changes the rules of the first use.
         marked = target.model_copy() if isinstance(target, BaseTool) else _wrapped(target)

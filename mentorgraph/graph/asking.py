@@ -10,6 +10,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from pydantic import ValidationError
 
 from mentorgraph.catalog.arguments import Arguments, BadArguments
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
@@ -20,6 +22,7 @@ from mentorgraph.graph.offers import BoundModel, Offer
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.run import Run
 from mentorgraph.graph.state import stamp, stamped
+from mentorgraph.graph.streamed_calls import StreamedCalls
 from mentorgraph.graph.tool_calls import repaired
 from mentorgraph.graph.turn import Turn
 from mentorgraph.graph.view import View, window
@@ -115,10 +118,14 @@ async def _prompt_context(run: Run) -> str:
 
 
 async def _call_model(run: Run, model: BoundModel, request: list[AnyMessage], config: RunnableConfig) -> AIMessage:
+    streamed = StreamedCalls()
+    config = merge_configs(config, {"callbacks": [streamed]})
     try:
-        message = await run.io.either(model.invoke, model.ainvoke, request, config)
+        message = streamed.mark_broken(await run.io.either(model.invoke, model.ainvoke, request, config))
     except Exception as error:
-        raise ModelError(f"The model call failed: {error or type(error).__name__}", run.calls) from error
+        if not (isinstance(error, ValidationError) and error.title == AIMessage.__name__):
+            raise ModelError(f"The model call failed: {str(error) or type(error).__name__}", run.calls) from error
+        message = AIMessage("")  # LangChain cannot hold a call whose arguments are JSON but no object
     run.count(message)
     return message
 

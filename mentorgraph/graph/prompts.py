@@ -11,7 +11,7 @@ LIMIT_REACHED = "I stopped, as this request took too many steps. Please try agai
 MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
 NO_VERDICT = "The team reached no verdict."
 
-EMPTY_REPLY = "Your reply was empty. Call a tool or answer the user."
+EMPTY_REPLY = "Your reply was empty or unreadable. Call a tool, with a JSON object of arguments, or answer the user."
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
 CONTINUE = "Continue with the user's request."
 BROKEN_JSON = "the arguments were not a complete JSON object"

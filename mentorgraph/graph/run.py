@@ -106,6 +106,11 @@ class Run:
         return await self.record_decision(decisions.apply(decision, self.pending, self.app.catalog))
 
     async def record_decision(self, decided: CallRecord) -> CallRecord:
+        if person(decided.decided_by) != person(self.user):
+            # For a replay: the roles that the requester was found to hold when the second person decided.
+            *earlier, last = decided.trail
+            roles = sorted(self.user.roles) if self.user else []
+            decided = replace(decided, trail=[*earlier, {**last, "requester_roles": roles}])
         decided = await self.gate.save(decided)
         self.unsettled = [decided if record.id == decided.id else record for record in self.unsettled]
         self.pending, self.decided = None, decided.id

@@ -53,8 +53,10 @@ class Settlement:
                 added += await self._retell(record, step, result)
             elif step and any(step.message is open_step.message for open_step in open_steps):
                 in_open_step.append(record)
-            elif is_new_message or record.status != "pending":
+            else:
                 lost.append(record)
+        if not is_new_message:
+            lost = self._needed_now(lost, is_fresh)
         if not is_fresh and not all(record.is_finished for record in in_open_step):
             return added  # that call is still live, and the rest can wait for a later run
         if last and (is_fresh or lost):
@@ -63,6 +65,15 @@ class Settlement:
         for record in lost:
             added += await self._restore(record, added, before=turn.id if is_new_message else None)
         return added
+
+    def _needed_now(self, lost: list[CallRecord], is_fresh: bool) -> list[CallRecord]:
+        """In mid-turn, only what the turn goes on with. The rest would change its reply, so it awaits a new message."""
+        turn = self.turn
+        if any(record.id == self.run.decided or record.status == "approved" for record in lost):
+            return [record for record in lost if record.status != "pending"]
+        if turn.reply:
+            return []
+        return [r for r in lost if r.status in ("done", "unknown") or (is_fresh and r.turn_id == turn.id)]
 
     def _step_of(self, record: CallRecord) -> Step | None:
         turn = self.turn

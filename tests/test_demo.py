@@ -1,0 +1,53 @@
+"""`mentorgraph demo` in a terminal."""
+
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.provider import calling
+
+from mentorgraph.cli import main
+
+
+@pytest.fixture(autouse=True)
+def no_key(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+
+
+def play(monkeypatch, capsys, typed, *options):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    assert main(["demo", *options]) == 0
+    return capsys.readouterr().out
+
+
+def test_the_installed_command_plays_the_tutorial_on_piped_input():
+    command = [Path(sys.executable).with_name("mentorgraph"), "demo"]
+    printed = subprocess.run(command, input="y\n", capture_output=True, text=True, check=True).stdout
+    assert all(words in printed for words in ("scripted", "coordinator -> CaseSpecialist", "list_cases", "refused"))
+    assert printed.splitlines()[-3:] == ["C-1  Closed", "C-2  Open", "C-3  Waiting for customer"]
+
+
+@pytest.mark.parametrize(("typed", "status"), [("n\n", "Open"), ("", "Open"), ("what?\nYes\r\n", "Closed")])
+def test_the_answer_decides(monkeypatch, capsys, typed, status):
+    assert f"C-1  {status}\n" in play(monkeypatch, capsys, typed)
+
+
+def test_with_a_model_it_is_a_free_chat_that_survives_errors(monkeypatch, capsys, provider):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    closing = [
+        calling("route_to_specialist", {"specialist": "CaseSpecialist", "request": "close"}),
+        calling("close_case", {"case_number": "C-2", "resolution": "\x1b[2Jok"}),
+    ]
+    provider.add(400, *closing, "No.", *closing, "Closed\x1b[2J.")
+    printed = play(monkeypatch, capsys, "Hi\n/alex\nClose C-2\n/sam\nClose C-2\ny\n", "--model", "small")
+    assert "overloaded" in printed and printed.index("refused") < printed.index("done")
+    assert "C-2  Closed" in printed and "\x1b" not in printed and "scripted" not in printed
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, mentorgraph.cli as c\ntry: c.main(['--help'])\nfinally: print(sorted(sys.modules))"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "demo" in printed and "'langchain_core'" not in printed and "'pydantic'" not in printed
