@@ -37,7 +37,7 @@ def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]
     was_cut_off = any(message.response_metadata.get(field) in _CUT_OFF for field in _STOP_FIELDS)
     unfinished = {_call_id(block) for block in message.content if _is_call(block) and not _is_whole(block)}
     sound = [
-        i < len(message.tool_calls) - was_cut_off and (call["id"] or "") not in unfinished and _is_shallow(call["args"])
+        i < len(message.tool_calls) - was_cut_off and (call["id"] or "") not in unfinished and is_shallow(call["args"])
         for i, call in enumerate(raw)
     ]
     calls = [
@@ -133,8 +133,8 @@ def _less(block: Block, key: str) -> Block:
     return {name: value for name, value in block.items() if name != key}
 
 
-def _is_shallow(value: Any, depth: int = 0) -> bool:
+def is_shallow(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, dict | list):
         return True
     inner = value.values() if isinstance(value, dict) else value
-    return depth < _MAX_DEPTH and all(_is_shallow(item, depth + 1) for item in inner)
+    return depth < _MAX_DEPTH and all(is_shallow(item, depth + 1) for item in inner)

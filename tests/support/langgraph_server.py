@@ -2,13 +2,10 @@
 
 import os
 import shutil
-import socket
-import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+from support.subservers import free_port, running
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "server"
 COMMAND = os.environ.get("MENTORGRAPH_TEST_LANGGRAPH") or shutil.which("langgraph")
@@ -28,35 +25,6 @@ ACCOUNTS["token-of-unguarded-alex"] = {**ACCOUNTS["token-of-alex"], "unguarded":
 async def unless_unguarded(ctx, value):
     return "unguarded" in ctx.user or await own_threads_only(ctx, value)
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextmanager
-def running(command, url, folder, env):
-    """A server's process, from when `url` answers. Its output goes to server.log in `folder`."""
-    log = folder / "server.log"
-    with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
-    try:
-        deadline = time.monotonic() + 120
-        while not _answers(url):
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
-        yield
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _answers(url):
-    try:
-        return httpx.get(url, trust_env=False).status_code < 500
-    except httpx.TransportError:
-        return False
 
 
 @contextmanager

@@ -1,0 +1,75 @@
+"""A reply, a confirmation and a whole chat."""
+
+from collections.abc import Iterator
+
+from mentorgraph.chat import Chat
+from mentorgraph.display import parts
+from mentorgraph.display.markup import Markup, aside, page
+from mentorgraph.drivers import SYNC, complete
+from mentorgraph.graph.state import stamp
+from mentorgraph.graph.turn import Step, Turn, is_routing, turns
+from mentorgraph.reply import Confirmation, Reply
+
+_EARLY_STOPS = {"limit": "Stopped at a limit. ", "model_failed": "The model gave no usable reply. "}
+
+
+def confirmation_html(confirmation: Confirmation) -> str:
+    return str(page(parts.confirmation(confirmation)))
+
+
+def reply_html(reply: Reply) -> str:
+    pending, usage = reply.pending, reply.usage
+    is_a_verdict = any(verdict.agent == reply.agent for verdict in reply.verdicts) and reply.data
+    cost = f"Model calls: {usage.model_calls}."
+    if usage.input_tokens or usage.output_tokens:
+        cost += f" Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out."
+    shown = page(
+        *(parts.call(call.action, call.args, call.outcome) for call in reply.calls),
+        *(parts.verdict(verdict) for verdict in reply.verdicts if not pending or verdict != pending.verdict),
+        parts.answer(reply.agent, reply.text) if reply.text and not is_a_verdict else "",
+        parts.confirmation(pending) if pending else "",
+        aside(_EARLY_STOPS.get(reply.stop_reason, "") + cost),
+    )
+    return str(shown)
+
+
+def chat_html(chat: Chat) -> str:
+    """The thread as it is stored, with its handoffs, calls and discussions. It checks the owner, as `history` does."""
+    shown: list[str] = []
+    if chat.history():
+        messages = complete(chat._conversation.graph.stored_messages(SYNC, chat.thread_id))
+        for turn in turns(messages):
+            if turn.message:
+                shown.append(parts.question(chat.user, str(turn.message.text)))
+            shown += _steps(turn)
+    if pending := chat.pending:
+        shown.append(parts.confirmation(pending, with_verdict=False))
+    return str(page(*shown or [aside("No messages yet.")]))
+
+
+def _steps(turn: Turn) -> Iterator[Markup]:
+    said: dict[str, list[Markup]] = {}  # by team, until its verdict
+    for step in turn.steps:
+        mark, text = stamp(step.message), str(step.message.text)
+        if team := mark.get("team"):
+            said.setdefault(team, []).extend(_calls(step) if step.results else [parts.remark(step.agent, text)])
+        elif verdict := mark.get("data"):
+            yield parts.discussion(step.agent, said.pop(step.agent, []), verdict["approved"], verdict["reason"])
+        elif step.message.tool_calls:
+            yield from _calls(step)
+        elif step is turn.reply:
+            yield parts.answer(step.agent, text)
+        elif text and not step.discussion:
+            yield aside(f"{step.agent or 'The host'}: {text}")
+    yield from (parts.discussion(team, lines, None, "") for team, lines in said.items())
+
+
+def _calls(step: Step) -> Iterator[Markup]:
+    for call in sorted(step.message.tool_calls, key=is_routing):
+        if result := step.results.get(call["id"] or ""):
+            mark = stamp(result)
+            if "to" in mark:
+                yield parts.handoff(step.agent, mark["to"])
+            else:
+                args = mark.get("args", call["args"])
+                yield parts.call(call["name"], args, mark.get("outcome", "not run"), str(result.text))

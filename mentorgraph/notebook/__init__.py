@@ -1,0 +1,12 @@
+"""A chat to click through in Jupyter."""
+
+from importlib.util import find_spec
+
+from mentorgraph.errors import missing_extra
+
+if find_spec("ipywidgets") is None:
+    raise ImportError(missing_extra("notebook"))
+
+from mentorgraph.notebook.chat_widget import ChatWidget
+
+__all__ = ["ChatWidget"]
