@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from mentorgraph.conversation import Conversation
 from mentorgraph.drivers import Driver, call_hook
 from mentorgraph.errors import AccessDenied, DefinitionError, InvalidInput, ModelError
@@ -38,10 +40,14 @@ class Approvals:
         requester = user if person(user) == person(record.requester) else await self._find(io, record)
         if requester is None or record.pause.get("hosted"):
             return await self._record_only(io, decision, record, requester_is_gone=requester is None)
+        # Called inside a run, as from a tool, this would stream the requester's conversation to the approver.
+        outer_run = var_child_runnable_config.set(None)
         try:
             await Conversation(self.graph, requester, record.thread_id).run(io, decision)
         except ModelError:
             log.exception("The decision on call %s took effect, but the model failed to carry on.", record.id)
+        finally:
+            var_child_runnable_config.reset(outer_run)
         return (await io.storage(app.ledger.find, record.id) or record).status
 
     async def _find(self, io: Driver, record: CallRecord) -> User | None:

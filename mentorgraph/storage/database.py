@@ -66,8 +66,8 @@ class Database(ABC):
         """What is not `durable` may be lost in a power cut, though never without all that came after it."""
 
     @abstractmethod
-    def saving(self) -> AbstractContextManager[tuple[Execute, BaseCheckpointSaver[str]]]:
-        """A transaction, and a saver whose next write is part of it."""
+    def saving(self, guard: Callable[[Execute], None]) -> AbstractContextManager[BaseCheckpointSaver[str]]:
+        """A saver for one write, which shares a transaction with `guard`, and is not stored if that raises."""
 
     @abstractmethod
     def in_use(self) -> AbstractContextManager[None]:
@@ -75,9 +75,6 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-    def errors(self) -> AbstractContextManager[None]:
-        return self.in_use()
 
     def purge(self) -> None:  # noqa: B027
         """Make deletions durable, and drop the copies of deleted data as far as a client can."""

@@ -65,8 +65,7 @@ class Lease:
         The host's own saver cannot join our transaction, so there the check comes just before the write.
         """
         if saver is self._database.saver:
-            with self._database.saving() as (execute, joined):
-                self._hold(execute)
+            with self._database.saving(self._hold) as joined:
                 yield joined
         else:
             self.verify()

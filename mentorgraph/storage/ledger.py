@@ -47,7 +47,7 @@ class Ledger:
         with lease.transaction() as execute:
             return store(execute, record)
 
-    def save_outcome(self, record: CallRecord, lease: Lease | None = None) -> CallRecord:
+    def save_outcome(self, record: CallRecord, lease: Lease) -> CallRecord:
         """Store how a claimed call ended, unless a run that took the thread over has called it unknown.
 
         A cancelled run gives its thread up while its write goes on. It did not lose it, so its word still counts.
@@ -55,7 +55,7 @@ class Ledger:
         try:
             with self.database.connect(transaction=True) as execute:
                 given_up = "id = ? AND version = ? AND status = 'unknown'"
-                if lease and lease.was_released and select(execute, given_up, record.id, record.version + 1):
+                if lease.was_released and select(execute, given_up, record.id, record.version + 1):
                     record = replace(record, version=record.version + 1)
                 return store(execute, record)
         except (StorageError, ThreadBusy):

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -86,9 +86,11 @@ class Postgres(Database):
             yield _executor(connection)
 
     @contextmanager
-    def saving(self) -> Iterator[tuple[Execute, PostgresSaver]]:
+    def saving(self, guard: Callable[[Execute], None]) -> Iterator[PostgresSaver]:
         with self.in_use(), self._pool.connection() as connection, connection.transaction():
-            yield _executor(connection), PostgresSaver(connection, serde=self.saver.serde)
+            yield PostgresSaver(connection, serde=self.saver.serde)
+            # Last, as it locks the thread's row, and no timeout ends a session that stalls in the saver's pipeline.
+            guard(_executor(connection))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

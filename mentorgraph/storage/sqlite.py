@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -74,10 +74,11 @@ class Sqlite(Database):
             yield lambda statement, *values: connection.execute(statement, values).fetchall()
 
     @contextmanager
-    def saving(self) -> Iterator[tuple[Execute, SqliteSaver]]:
+    def saving(self, guard: Callable[[Execute], None]) -> Iterator[SqliteSaver]:
         # A checkpoint need not survive a power cut: the next run restores its writes from the ledger.
         with self.connect(transaction=True, durable=False) as execute:
-            yield execute, self.saver
+            guard(execute)
+            yield self.saver
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -1,0 +1,23 @@
+"""A test's own connection to either database."""
+
+import sqlite3
+from contextlib import closing
+
+
+def connect(database):
+    """In autocommit mode, and closed by `with`."""
+    if "://" not in database:
+        return closing(sqlite3.connect(database, isolation_level=None, check_same_thread=False))
+    import psycopg
+
+    return psycopg.connect(database, autocommit=True)
+
+
+def everything(database):
+    """The text of every row of every table."""
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if "://" in database:
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    with connect(database) as connection:
+        names = [name for (name,) in connection.execute(tables).fetchall()]
+        return repr([connection.execute(f"SELECT * FROM {name}").fetchall() for name in names])
