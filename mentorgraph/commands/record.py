@@ -1,9 +1,11 @@
 """`mentorgraph record`"""
 
 import argparse
+import pkgutil
 from pathlib import Path
 from typing import Any
 
+from mentorgraph.commands.check import find_mentor
 from mentorgraph.errors import InvalidInput
 from mentorgraph.text import printable
 
@@ -22,16 +24,23 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from mentorgraph.storage.opening import open_database
     from mentorgraph.testing import Recording
-    from mentorgraph.testing.importing import find, find_mentor
 
     if arguments.file.exists() and not arguments.force:
         raise InvalidInput(f"{arguments.file} exists. Choose another name, or pass --force to replace it.")
-    mentor = find_mentor(arguments.app)
+    mentor, redact = find_mentor(arguments.app), find(arguments.redact)
     if arguments.database:
         open_database(arguments.database, create=False).close()  # so that a mistyped path makes no new database
         mentor = mentor.replace(database=arguments.database)
     with mentor:
-        recording = Recording.from_thread(mentor, arguments.thread_id)
-    recording.save(arguments.file, redact=find(arguments.redact) if arguments.redact else None)
+        recording = Recording.from_thread(mentor, arguments.thread_id, redact=redact)
+    recording.save(arguments.file)
     print(printable(f"Wrote {arguments.file}."))
     return 0
+
+
+def find(name: str | None) -> Any:
+    """What a flag names as `module:attribute`, if the flag was given."""
+    try:
+        return None if name is None else pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidInput(f"{name} cannot be imported: {error}. Write it as module:name.") from None

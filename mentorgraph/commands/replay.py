@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mentorgraph.commands.check import find_mentor
+from mentorgraph.commands.record import find
 from mentorgraph.errors import InvalidInput, MentorError
 from mentorgraph.text import printable
 
@@ -25,13 +27,11 @@ def register(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mentorgraph.testing import replay, rerecord
-    from mentorgraph.testing.importing import find, find_mentor
 
     files, failures = list(_files(arguments.paths)), 0
     options = {name: getattr(arguments, name) for name in ("real_actions", "real_model", "strict_prompts", "allow")}
-    options["users"] = find(arguments.users) if arguments.users else ()
-    redact = find(arguments.redact) if arguments.redact else None
     with find_mentor(arguments.app) as mentor:
+        options["users"], redact = find(arguments.users) or (), find(arguments.redact)
         for file in files:
             try:
                 if arguments.rerecord:

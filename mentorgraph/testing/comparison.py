@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from mentorgraph.catalog.entries import ROUTE_TOOL, VERDICT_TOOL
-from mentorgraph.testing.reading import as_text
+from mentorgraph.testing.reading import result_text
 from mentorgraph.testing.report import Difference, Kind
 from mentorgraph.testing.rules import role_lists
-from mentorgraph.testing.transcript import Asked, RecordedCall, RecordedStep, RecordedTurn
+from mentorgraph.testing.transcript import NO_RESULT, Asked, RecordedCall, RecordedStep, RecordedTurn
 
 Found = tuple[Kind, str, str, str]
 """A kind, a summary, the expected and the actual."""
@@ -100,7 +100,7 @@ def place(number: int, turn: RecordedTurn) -> str:
 
 def _calls(expected: RecordedCall, actual: RecordedCall) -> Iterator[Found]:
     name, endings = expected.name, (_ending(expected), _ending(actual))
-    if expected.args != actual.args:
+    if expected.args != actual.args and _call(expected) != _call(actual):  # NaN equals nothing
         yield "values", f"{name} is called with other arguments", _call(expected), _call(actual)
     if expected.cause != actual.cause and not (actual.was_left and len(actual.asks) <= len(expected.asks)):
         if "roles" in (expected.cause, actual.cause):
@@ -127,7 +127,7 @@ def _calls(expected: RecordedCall, actual: RecordedCall) -> Iterator[Found]:
     if (expected.outcome, expected.cause) != (actual.outcome, actual.cause):
         yield "outcome", f"{name} ends in another way", *endings
     elif expected.result != actual.result and expected.cause != "arguments":
-        yield "result", f"the result of {name} changed", as_text(expected.result), as_text(actual.result)
+        yield "result", f"the result of {name} changed", result_text(expected.result), result_text(actual.result)
 
 
 def _tools(expected: list[str], actual: list[str]) -> Found:
@@ -172,5 +172,7 @@ def _asked(asked: Asked) -> str:
 def _ending(call: RecordedCall) -> str:
     if call.was_left:
         return "waits for confirmation"
-    detail = as_text(call.result) if call.cause in ("arguments", "action_error") else _CAUSES.get(call.cause or "")
+    if call.result == NO_RESULT:
+        return "the gate lets it run"
+    detail = result_text(call.result) if call.cause in ("arguments", "action_error") else _CAUSES.get(call.cause or "")
     return f"{call.outcome}: {detail}" if detail else str(call.outcome)

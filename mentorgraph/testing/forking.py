@@ -1,5 +1,9 @@
 """Replays part of a recording, and hands over a live chat."""
 
+from typing import Any, cast
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
 from mentorgraph.chat import Chat
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput
@@ -60,7 +64,8 @@ async def _fork(
     live = await io.storage(mentor.replace, database=None, checkpointer=None, on_approval_request=None)
     try:
         users = _under_the_name_of(user, recording)
-        player = Player(io, live._app, live._graph.checkpointer, Reality(), users, _is_fatal)
+        saver = cast(BaseCheckpointSaver[Any], live.graph.checkpointer)
+        player = Player(io, live._app, saver, Reality(), users, _is_fatal)
         player.decisions_left = None if decision is None else decision - 1
         found = await player.play_all(recording.turns[: None if message is None else message - 1])
         if blocking := next(filter(_is_fatal, found), None):

@@ -162,15 +162,15 @@ class Player:
     async def _decide(self, pending: CallRecord, decided: Decided) -> None:
         by = self._user(decided.by)
         decision = Decision(decided.decision, by, pending.confirmation_id, decided.args, decided.reason)
-        if decided.requester == "gone":
+        if decided.requester_is_gone:
             await Approvals(self.graph).decide(self._io, decision)
             self._pending = await self._io.storage(self._ledger.find, pending.id)
             self._stand_ins.cue.records[pending.id] = self._pending or pending
             return
         if person(by) == person(self.requester):
             self.requester = by
-        elif decided.requester:
-            self.requester = self._user(decided.requester)
+        elif decided.requester_roles is not None and (sender := self._stand_ins.cue.recorded.user):
+            self.requester = self._user(sender.model_copy(update={"roles": decided.requester_roles}))
         await self._run(Command(resume=decision))
 
     def _expire(self, pending: CallRecord) -> None:

@@ -10,8 +10,9 @@ from mentorgraph.catalog.entries import ROUTE_TOOL, VERDICT_TOOL
 from mentorgraph.graph import prompts
 from mentorgraph.graph.results import message_key
 from mentorgraph.graph.state import stamp
-from mentorgraph.graph.tool_calls import _is_shallow as is_shallow
+from mentorgraph.graph.tool_calls import is_shallow
 from mentorgraph.graph.turn import Step, Turn, turns
+from mentorgraph.storage.housekeeping import ERASED
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.transcript import RecordedTurn
 from mentorgraph.text import storable
@@ -64,7 +65,6 @@ class Reader:
             {"name": call["name"], "args": call["args"], "broken": call["id"] in broken, **(ending or {})}
             for call, ending in read
         ]
-        self._note_requester(turn, step, calls)
         marks = {key: mark[key] for key in ("agent", "tools", "prompt", "picked", "tries", "stop") if key in mark}
         if "team" in mark and text == prompts.MODEL_FAILED:
             marks["stop"] = "model_failed"
@@ -78,7 +78,12 @@ class Reader:
         if record:
             record = record.abandoned() if record.status == "running" else record
             outcome = record.status if record.is_finished else None
-            ending = _outcome(outcome, record.cause, record.result, record.trail)
+            # The transcript keeps the roles of an approver whom the ledger has erased.
+            is_erased = any((note.get("by") or {}).get("id") == ERASED.id for note in record.trail)
+            trail = mark.get("trail", record.trail) if is_erased else record.trail
+            ending = _outcome(outcome, record.cause, record.result, trail)
+            if record.cause == "roles" and record.approver_lists and (result is None or "before" in mark):
+                ending["trail"][-1]["requester_is_gone"] = True  # refused with no run to tell the model
         elif result and "outcome" in mark:
             text = str(result.text).partition(": ")[2] if "cause" in mark else str(result.text)
             ending = _outcome(mark["outcome"], mark.get("cause"), text, mark.get("trail", []))
@@ -92,19 +97,6 @@ class Reader:
             while ending["trail"] and "asked" not in ending["trail"][-1]:
                 ending["trail"].pop()  # an approval whose run died took no effect
         return {**ending, "reviews": [review.team for review in reviews]}
-
-    def _note_requester(self, turn: Turn, step: Step, calls: list[Json]) -> None:
-        """Whom `find_user` gave when a second person decided shows only in what came next."""
-        decided = [(call, event) for call in calls for event in call.get("trail", ()) if "decision" in event]
-        if not decided or _identity(decided[-1][1].get("by")) == _identity(self._user):
-            return
-        call, event = decided[-1]
-        later = (one for one in turn.steps[turn.steps.index(step) + 1 :] if "prompt" in stamp(one.message))
-        following = next(later, None)
-        if following is None and call["cause"] == "roles":
-            event["requester"] = "gone"
-        elif following and (requester := self._user_at(following)) != self._user:
-            event["requester"] = requester
 
 
 def in_order(turn: Turn) -> list[Step]:
@@ -139,16 +131,12 @@ def _as_data(text: str) -> Any:
     if not text.startswith(("{", "[")):
         return text
     try:
-        data = json.loads(text)
+        data = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return text
-    return data if is_shallow(data) and as_text(storable(data)) == text else text
+    return data if is_shallow(data) and result_text(storable(data)) == text else text
 
 
-def as_text(result: Any) -> str:
+def result_text(result: Any) -> str:
     """A recorded result, as the model was shown it."""
     return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
-
-
-def _identity(user: Json | None) -> tuple[Any, Any] | None:
-    return (user.get("tenant"), user["id"]) if user else None

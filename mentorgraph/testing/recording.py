@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
+from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, MentorError
 from mentorgraph.graph.guarded import GuardedGraph
@@ -36,6 +37,14 @@ class Recording(Part):
 
     turns: list[RecordedTurn] = Field(min_length=1)
     rules: Rules
+
+    @model_validator(mode="after")
+    def _has_its_agents_rules(self) -> Self:
+        """Without them, a weakened rule would pass unseen."""
+        spoke = {step.agent for turn in self.turns for step in turn.steps if step.tries}
+        for name in spoke - {ROUTER, *self.rules.agents}:
+            raise ValueError(f'a step names the agent {name!r}, which "rules" lacks')
+        return self
 
     def __repr__(self) -> str:
         return f"Recording({len(self.turns)} turns, from {self.turns[0].text[:40]!r})"
@@ -72,6 +81,8 @@ class Recording(Part):
         """A copy in which `redact` has rewritten each message, argument, result, reason and user."""
         if redact is None:
             return self
+        if not callable(redact):
+            raise InvalidInput(f"redact must be a function from text to text, not a {type(redact).__name__}.")
         data = self.model_dump(exclude_defaults=True)
         return self._validated({**data, "turns": redacted(data["turns"], redact)}, "The redacted recording")
 
@@ -138,8 +149,10 @@ def _read_json(path: str | os.PathLike[str]) -> Any:
         is_cut = error.pos >= len(error.doc.rstrip()) or not error.doc.rstrip().endswith("}")
         cause = "is cut off, or is not JSON" if is_cut else "is not valid JSON"
         raise RecordingError(f"{path} {cause}. {error}. Restore the file, or record it again.") from None
+    except UnicodeDecodeError as error:
+        raise RecordingError(f"{path} is cut off, or is not UTF-8: {error.reason} at byte {error.start}.") from None
     except (ValueError, RecursionError) as error:
-        raise RecordingError(f"{path} cannot be read as UTF-8 JSON: {error}.") from None
+        raise RecordingError(f"{path} is not valid JSON: {error}.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -152,4 +165,4 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _path(location: tuple[int | str, ...]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".") or "recording"

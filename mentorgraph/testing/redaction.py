@@ -9,7 +9,7 @@ from mentorgraph.errors import InvalidInput
 Redact = Callable[[str], str]
 
 _TEXT = {"message", "text", "result", "reason", "description"}
-_PEOPLE = {"user", "by", "requester"}
+_PEOPLE = {"user", "by"}
 
 
 def redacted(part: Any, redact: Redact) -> Any:

@@ -19,7 +19,8 @@ from mentorgraph.testing.recording import Recording, RecordingError, as_recordin
 from mentorgraph.testing.redaction import Redact
 from mentorgraph.testing.report import Difference, Report
 from mentorgraph.testing.rules import rule_differences
-from mentorgraph.testing.stand_ins import NO_RESULT, Reality
+from mentorgraph.testing.stand_ins import Reality
+from mentorgraph.testing.transcript import NO_RESULT
 from mentorgraph.user import User, person
 
 Source = Recording | str | os.PathLike[str]
@@ -27,7 +28,7 @@ Allowable = Literal["tools", "values", "result", "reply", "rules"]
 
 _RECORDABLE = (*HARMLESS, "confirmation", "result")
 """The differences after which the recorded replies still fit."""
-_NEEDS_MODEL = "The recorded replies would not fit, so record it again with the real model. Or: "
+_NEEDS_MODEL = ", or record it again with the real model"
 
 
 class Options(TypedDict, total=False):
@@ -124,7 +125,7 @@ class _Replay:
             fresh = await Recording._read(self.io, player.graph, player.thread_id)
         for number, (old, new) in enumerate(zip(self.recording.turns, fresh.turns, strict=True), 1):
             if call := next((call for call in new.calls() if call.result == NO_RESULT), None):
-                raise _cannot_record(f"{place(number, old)}: {call.name}: {NO_RESULT}.", "")
+                raise _cannot_record(f"{place(number, old)}: {call.name}: {NO_RESULT}.", ", or use real actions")
             if not self.real_model and len(new.steps) < len(old.steps):
                 raise _cannot_record(f"{place(number, old)}: it now waits for a decision that nobody made.", "")
         return fresh
@@ -133,7 +134,7 @@ class _Replay:
 def _cannot_record(cause: str, way: str) -> RecordingError:
     return RecordingError(
         f"The conversation no longer goes as it was recorded.\n{cause}\n"
-        f"{way}Hold the conversation again, and record that thread."
+        f"Hold the conversation again and record that thread{way}."
     )
 
 
@@ -149,7 +150,7 @@ def _users(given: Iterable[User] | Callable[[User], User]) -> Users:
             return None
         user = given(recorded) if callable(given) else known.get(person(recorded), recorded)
         if not isinstance(user, User):
-            raise TypeError(f"users must give a User for {recorded.id!r}, not {type(user).__name__}.")
+            raise InvalidInput(f"users must give a User for {recorded.id!r}, not {type(user).__name__}.")
         return user
 
     return find

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pydantic import Field
+
 from mentorgraph.catalog.entries import COORDINATOR, Catalog
 from mentorgraph.testing.report import Difference
 from mentorgraph.testing.transcript import Part, RecordedTurn
@@ -19,7 +21,7 @@ class Rules(Part):
 
     agents: dict[str, Json]
     actions: dict[str, Json]
-    teams: dict[str, Json] = {}
+    teams: dict[str, Json] = Field(default_factory=dict)
 
 
 def rules_used(turns: Sequence[RecordedTurn], versions: Mapping[tuple[str, str], Json]) -> Rules:

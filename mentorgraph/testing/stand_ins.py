@@ -20,11 +20,9 @@ from mentorgraph.graph.run import App
 from mentorgraph.graph.state import digest
 from mentorgraph.graph.turn import Turn, is_routing
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.testing.reading import as_text, in_order
-from mentorgraph.testing.transcript import Checked, RecordedCall, RecordedStep, RecordedTurn
+from mentorgraph.testing.reading import in_order, result_text
+from mentorgraph.testing.transcript import NO_RESULT, Checked, RecordedCall, RecordedStep, RecordedTurn
 from mentorgraph.user import User
-
-NO_RESULT = "the recording has no result for this call, so it was not run"
 
 
 class RecordedFailure(Exception):
@@ -114,8 +112,10 @@ class StandIns:
             if recorded is None or not recorded.ran:
                 raise ActionError(NO_RESULT)
             if recorded.outcome == "failed":
-                raise ActionError(as_text(recorded.result)) if recorded.cause == "action_error" else RecordedFailure()
-            return (lambda: as_text(recorded.result)) if recorded.outcome == "done" else _fail
+                raise (
+                    ActionError(result_text(recorded.result)) if recorded.cause == "action_error" else RecordedFailure()
+                )
+            return (lambda: result_text(recorded.result)) if recorded.outcome == "done" else _fail
 
         if self.reality.actions:
             return replace(action, body=replace(action.body, prepare=body))

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Tag, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from mentorgraph.errors import MentorError
 from mentorgraph.reply import Outcome
 from mentorgraph.storage.records import Cause
 from mentorgraph.user import User
+
+NO_RESULT = "the recording has no result for this call, so it was not run"
+"""The error of a call that gets through today's gate, and did not run when it was recorded."""
 
 
 class Part(BaseModel):
@@ -51,13 +54,14 @@ class Asked(Part):
 
 
 class Decided(Part):
-    """A person's answer. `requester` is set where a second person decided, and the requester had changed by then."""
+    """A person's answer. A second person's comes with what `find_user` then said of the requester."""
 
     decision: Literal["approve", "edit", "reject"]
     by: Person | None = None
     args: dict[str, Any] | None = None
     reason: str | None = None
-    requester: Person | Literal["gone"] | None = None
+    requester_roles: list[Annotated[str, Field(pattern=r"\S")]] | None = None
+    requester_is_gone: bool = False
 
 
 def _kind(event: Any) -> str | None:
