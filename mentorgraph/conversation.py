@@ -21,6 +21,7 @@ from mentorgraph.graph.run import RUN_KEY, Watcher
 from mentorgraph.graph.state import stamp
 from mentorgraph.graph.turn import turns
 from mentorgraph.reply import Confirmation, Reply
+from mentorgraph.text import storable
 from mentorgraph.user import User
 
 Move = HumanMessage | Decision
@@ -120,7 +121,7 @@ class _Events:
             return
         if message.id != self._message_id:
             self._message_id, self._text, self._sent = message.id, "", 0
-        self._text += message.text
+        self._text += storable(str(message.text))
         # What starts like a tool call written as text may be thrown away, so it waits for the end.
         if self._sent or self._text.lstrip()[:1] not in "{[<`":
             yield Text(metadata[SPEAKER], self._text[self._sent :], self._message_id)

@@ -51,3 +51,18 @@ def test_help_loads_no_heavy_library():
     code = "import sys, mentorgraph.cli as c\ntry: c.main(['--help'])\nfinally: print(sorted(sys.modules))"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "demo" in printed and "'langchain_core'" not in printed and "'pydantic'" not in printed
+
+
+def test_a_credit_is_reviewed_and_then_put_to_the_second_person(monkeypatch, capsys, provider):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    provider.add(
+        calling("route_to_specialist", {"specialist": "BillingSpecialist", "request": "credit"}),
+        calling("give_credit", {"case_number": "C-3", "dollars": 10, "reason": "late"}),
+        "The parcel is late.",
+        calling("give_verdict", {"approved": True, "reason": "It is small."}),
+        "Credited.",
+    )
+    printed = play(monkeypatch, capsys, "/alex\nGive a credit\ny\n", "--model", "small")
+    places = [printed.index(words) for words in ("parcel is late", "It is small", "as Sam", ": done", "Credited.")]
+    assert places == sorted(places)

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from mentorgraph import Chat, Confirmation, MentorError, Reply, User
+from mentorgraph import Chat, Confirmation, Mentor, MentorError, Reply, User
 from mentorgraph.demo.cases import ALEX, SAM, CaseStore, build
 from mentorgraph.demo.script import TUTORIAL, scripted_model
-from mentorgraph.events import Call, Event, Handoff, Text
+from mentorgraph.events import Call, Event, Handoff, Remark, Text, Verdict
 from mentorgraph.text import printable
 
 
@@ -18,34 +18,42 @@ def run(model: str | None) -> None:
         chats = {user.id: mentor.chat(user) for user in (SAM, ALEX)}
         if model:
             print(f"The Cases app, on the model {printable(model)}. Type /sam or /alex to change user, /quit to end.")
-            _chat_freely(chats)
+            _chat_freely(mentor, chats)
         else:
             print("The Cases app, on a scripted model. The graph, the gate and the store are real.")
             print("For a free chat, set OPENAI_API_KEY or give --model.")
             for prompt in TUTORIAL:
                 print(f"\n{_label(prompt.user)}> {prompt.text}")
-                _take_turn(chats[prompt.user.id], prompt.text)
+                _take_turn(mentor, chats[prompt.user.id], prompt.text)
     print()
     for case in store.cases.values():
         print(f"{case.number}  {case.status}")
 
 
-def _chat_freely(chats: dict[str, Chat]) -> None:
+def _chat_freely(mentor: Mentor, chats: dict[str, Chat]) -> None:
     chat = chats[SAM.id]
     while (line := _ask(f"\n{_label(chat.user)}> ")) not in (None, "/quit"):
         if line and line.startswith("/"):
             chat = chats.get(line[1:].lower(), chat)
         elif line:
             try:
-                _take_turn(chat, line)
+                _take_turn(mentor, chat, line)
             except MentorError as error:
                 print(f"  ! {printable(str(error))}")
 
 
-def _take_turn(chat: Chat, text: str) -> None:
+def _take_turn(mentor: Mentor, chat: Chat, text: str) -> None:
     pending = _show(chat.stream(text))
     while pending:
-        pending = _show(chat.stream(approve=pending.id) if _confirms(pending) else chat.stream(reject=pending.id))
+        if not pending.approver_roles:
+            pending = _show(chat.stream(approve=pending.id) if _confirms(pending) else chat.stream(reject=pending.id))
+            continue
+        print(f"  [second person] You now decide as {_label(SAM)}.")
+        decide = mentor.approve if _confirms(pending) else mentor.reject
+        print(f"  [call] {_signature(pending.action, pending.args)}: {decide(SAM, pending.id)}")
+        if (last := chat.history()[-1]).name:
+            print(f"{last.name}: {printable(last.text)}")
+        pending = chat.pending
 
 
 def _show(events: Iterable[Event]) -> Confirmation | None:
@@ -63,6 +71,10 @@ def _show(events: Iterable[Event]) -> Confirmation | None:
                 print(f"  [handoff] {event.agent} -> {event.to}")
             case Call():
                 print(f"  [call] {_signature(event.action, event.args)}: {event.outcome}")
+            case Remark():
+                print(f"  [{event.agent}] {printable(event.text)}")
+            case Verdict():
+                print(f"  [verdict] {'Approved' if event.approved else 'Not approved'}: {printable(event.reason)}")
             case Reply():
                 return event.pending
         speaking = message

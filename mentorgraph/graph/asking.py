@@ -23,6 +23,7 @@ from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.run import Run
 from mentorgraph.graph.state import stamp, stamped
 from mentorgraph.graph.streamed_calls import StreamedCalls
+from mentorgraph.graph.thinking import with_fingerprint, without_stale_thinking
 from mentorgraph.graph.tool_calls import repaired
 from mentorgraph.graph.turn import Turn
 from mentorgraph.graph.view import View, window
@@ -120,6 +121,8 @@ async def _prompt_context(run: Run) -> str:
 async def _call_model(run: Run, model: BoundModel, request: list[AnyMessage], config: RunnableConfig) -> AIMessage:
     streamed = StreamedCalls()
     config = merge_configs(config, {"callbacks": [streamed]})
+    tools = getattr(model, "kwargs", {}).get("tools")
+    request = without_stale_thinking(request, tools)
     try:
         message = streamed.mark_broken(await run.io.either(model.invoke, model.ainvoke, request, config))
     except Exception as error:
@@ -127,13 +130,14 @@ async def _call_model(run: Run, model: BoundModel, request: list[AnyMessage], co
             raise ModelError(f"The model call failed: {str(error) or type(error).__name__}", run.calls) from error
         message = AIMessage("")  # LangChain cannot hold a call whose arguments are JSON but no object
     run.count(message)
-    return message
+    return with_fingerprint(message, request, tools)
 
 
 def _judge_answer(message: AIMessage, offer: Offer, output: Arguments | None) -> tuple[AIMessage, list[AnyMessage]]:
     """An answer as it will be stored and, if it is of no use, what to tell the model on the next try."""
-    if refusal := message.additional_kwargs.get("refusal"):
-        return message.model_copy(update={"content": message.content or str(refusal)}), []
+    holders = [message.additional_kwargs, *(block for block in message.content if isinstance(block, dict))]
+    if refusal := "".join(str(holder.get("refusal") or "") for holder in holders):
+        return message.model_copy(update={"content": str(message.text) or refusal}), []
     text = storable(str(message.text).strip())
     if not text:
         return message, [HumanMessage(prompts.EMPTY_REPLY)]

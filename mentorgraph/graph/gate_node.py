@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from mentorgraph.catalog.entries import Action
 from mentorgraph.events import CallStarted
@@ -92,10 +92,13 @@ async def _advance(run: Run, config: RunnableConfig, barred: list[tuple[str, Any
 
     async def on_start(started: CallRecord, action: Action) -> None:
         run.emit(config, CallStarted(started.id, started.agent, started.action, started.args))
-        if not action.traces_itself:
-            await trace.start(action, started)
+        await trace.start(action, started)
 
-    record = await run.gate.advance(record, barred, on_start)
+    try:
+        record = await run.gate.advance(record, barred, on_start)
+    except GraphBubbleUp as pause:
+        await trace.pause(pause)
+        raise
     await trace.end(record)
     return record
 

@@ -47,7 +47,7 @@ class Offers:
         others = {target: self._catalog.definition(target).description for target in targets if target != COORDINATOR}
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
-            model = self._router_model.bind_tools(tools, tool_choice="any")
+            model = self._router_model.bind_tools(tools, **_choosing(self._router_model, "any"))
             return _offer(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {})
 
         agent = self._catalog.agents[name]
@@ -71,7 +71,15 @@ def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> 
     options = agent.definition.model_options
     if not tools:
         return agent.model
-    return agent.model.bind_tools(tools, **options, **({"tool_choice": choice} if choice else {}))
+    return agent.model.bind_tools(tools, **options, **_choosing(agent.model, choice))
+
+
+def _choosing(model: BaseChatModel, choice: str | None) -> dict[str, Any]:
+    """Some models refuse a forced tool, and `ChatAnthropic` takes "none" for the name of a tool."""
+    if choice == "none" and type(model).__name__.startswith("ChatAnthropic"):
+        return {"tool_choice": {"type": "none"}}
+    can_be_forced = (getattr(model, "profile", None) or {}).get("tool_choice") is not False
+    return {"tool_choice": choice} if choice in ("auto", "none") or (choice and can_be_forced) else {}
 
 
 def _offer(prompt: str, tools: list[str], model: BoundModel, first: BoundModel, rules: dict[str, Any]) -> Offer:

@@ -16,11 +16,15 @@ def message_key(message: AIMessage) -> str:
     return str(stamp(message).get("key") or message.id)
 
 
+def call_id(thread_id: str, message: AIMessage, tool_call_id: str) -> str:
+    """The same from whichever checkpoint the call is reached."""
+    return digest(thread_id, message_key(message), tool_call_id)
+
+
 def proposal(run: Run, turn: Turn, step: Step, call: ToolCall) -> CallRecord:
-    """The record of a call. Its id is the same from whichever checkpoint the call is reached."""
     key, tool_call_id = message_key(step.message), call["id"] or ""
     return CallRecord(
-        id=digest(run.thread_id, key, tool_call_id),
+        id=call_id(run.thread_id, step.message, tool_call_id),
         thread_id=run.thread_id,
         status="proposed",
         agent=step.agent,
