@@ -25,6 +25,8 @@ from harness.table import print_table
 from harness.worker import Worker
 
 PARTS = ["calls", "cpu", "long", "longer", "crowd", "start"]
+# Unless they are asked for, these are only in the table of calls.
+ROUTERS = ["mentorgraph-local-router", "mentorgraph-model-router"]
 IMPORTS = {
     "langchain": "from langchain.agents import create_agent",
     "swarm": "from langgraph_swarm import create_swarm",
@@ -41,6 +43,12 @@ def is_ours(framework: str) -> bool:
 
 def calls(workers: Workers, server: ScriptedServer) -> None:
     rows = [[name, *measures.model_calls(Contestant(worker, server))] for name, worker in workers.items()]
+    for name in ROUTERS if "mentorgraph" in workers else []:
+        if name == "mentorgraph-local-router" and not find_spec("fastembed"):
+            rows.append([f'{name}: needs the extra "routing"', *"---"])
+        elif name not in workers:
+            with Worker(name) as worker:
+                rows.append([name, *measures.model_calls(Contestant(worker, server))])
     print_table("Model calls", ["Framework", *TURNS], rows)
 
 
@@ -107,7 +115,9 @@ def start(frameworks: list[str], runs: int) -> None:
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=list(FRAMEWORKS))
+    parser.add_argument(
+        "--frameworks", nargs="+", choices=FRAMEWORKS, default=[name for name in FRAMEWORKS if name not in ROUTERS]
+    )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=40, help="rounds of the cpu part; crowd and start take fewer")
     parser.add_argument("--turns", type=int, default=100, help="turns of the long part; longer takes ten times as many")

@@ -30,6 +30,8 @@ class Framework:
 FRAMEWORKS = {
     "mentorgraph": Framework("ours"),
     "mentorgraph-follow-ups": Framework("ours", options={"follow_ups": True}),
+    "mentorgraph-local-router": Framework("ours", options={"routing": "local"}),
+    "mentorgraph-model-router": Framework("ours", options={"routing": "model"}),
     "langchain": Framework("langchain_subagents", "langchain"),
     "langchain-exit": Framework("langchain_subagents", "langchain", {"durability": "exit"}),
     "swarm": Framework("swarm", "swarm"),

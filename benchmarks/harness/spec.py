@@ -13,7 +13,7 @@ COORDINATOR_PROMPT = (
     "too. Only they can look things up or make changes. State only what tools returned."
 )
 HAND_OVER = "Transfer a request that is not yours to the agent it belongs to."
-SELF_CONTAINED = "A specialist does not see this conversation, so put every name and number it needs in the request."
+SELF_CONTAINED = "A specialist does not see this conversation, so write each request as a complete sentence."
 REPORT_BACK = "Put the results in your final message, as only that is passed on."
 
 
@@ -23,6 +23,7 @@ class Specialist:
     description: str
     reads: Sequence[Tool]
     writes: Sequence[Tool]
+    examples: Sequence[str] = ()
 
     @property
     def tools(self) -> list[Tool]:

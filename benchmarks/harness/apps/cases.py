@@ -4,6 +4,20 @@ import json
 
 from harness.spec import App, Read, Specialist, Write
 
+# For local routing. None is one of the turns below.
+EXAMPLES = [
+    "Show me case C-7",
+    "Which cases are still open?",
+    "How urgent is case C-12?",
+    "Has anyone worked on ticket C-9?",
+    "List the cases that are waiting for the customer",
+    "Add a note to case C-4 that I rang them",
+    "Write on C-8 that the refund was sent",
+    "Case C-5 is solved, so close it",
+    "Close C-3 as a duplicate",
+    "Is case C-6 closed yet?",
+]
+
 
 def build() -> App:
     app = App(hands_over_directly=False)
@@ -35,7 +49,9 @@ def build() -> App:
         return f"Case {case_number} closed."
 
     description = "Handles support cases: finds and lists them, adds notes and closes them"
-    app.specialists.append(Specialist("CaseSpecialist", description, [get_case, list_cases], [add_note, close_case]))
+    app.specialists.append(
+        Specialist("CaseSpecialist", description, [get_case, list_cases], [add_note, close_case], EXAMPLES)
+    )
     return app
 
 

@@ -1,6 +1,7 @@
 """LangChain: a supervisor that calls each subagent as a tool."""
 
 from pathlib import Path
+from typing import Annotated
 
 from langchain.agents import create_agent
 from langchain.tools import tool
@@ -14,7 +15,7 @@ def as_tool(model, specialist: Specialist):
     subagent = specialist_agent(model, specialist, REPORT_BACK)
 
     @tool(specialist.name.lower(), description=specialist.description)
-    def ask(request: str) -> str:
+    def ask(request: Annotated[str, "What the user wants, in full"]) -> str:
         return subagent.invoke({"messages": [{"role": "user", "content": request}]})["messages"][-1].text
 
     return ask
