@@ -131,7 +131,7 @@ def test_a_teams_discussion_is_shown_once(demo, user, request_, ending):
     reply = chat.send(request_)
     for page in map(Page, filter(None, [reply, reply.pending, chat])):
         assert page.has_in_order("CaseReview", "analyst : Case C-", ending)
-        assert page.text.count(ending) == 1
+        assert page.text.count(ending) == 1 and "give_verdict" not in page.text
 
 
 def test_a_report_shows_each_difference(desk):

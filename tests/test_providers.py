@@ -7,7 +7,7 @@ from support.desk import CLOSE, CLOSE_2, LIST, TO_CASES, outcomes
 from support.wire import ALWAYS_THINKING, Anthropic, Raw, Refusal, Responses
 
 from mentorgraph import Limits, ModelError, ModelRouter, action, agent
-from mentorgraph.demo.cases import SAM, CaseSpecialist, CaseStore, build
+from mentorgraph.demo.cases import ALEX, SAM, BillingSpecialist, CaseReview, CaseSpecialist, CaseStore, build
 from mentorgraph.events import Text
 from mentorgraph.testing import call, route
 
@@ -35,7 +35,9 @@ class Talk:
 
     def rebuild(self, **options):
         self.close_mentor()
-        self.mentor = build(self._model, self.store, agents=[CaseSpecialist, Shipping], **options)
+        self.mentor = build(
+            self._model, self.store, agents=[CaseSpecialist, Shipping, BillingSpecialist, CaseReview], **options
+        )
         self.chat = self.mentor.chat(SAM)
 
     def close_mentor(self):
@@ -134,6 +136,18 @@ def test_a_routing_model_that_cannot_be_forced_to_call_a_tool():
             assert mentor.chat(SAM).send("Hello").agent == "CaseSpecialist"
 
 
+def test_a_teams_review_over_two_rounds(talk):
+    talk.chat = talk.mentor.chat(ALEX)
+    credit = call("give_credit", case_number="C-1", dollars=20, reason="Late")
+    yes = call("give_verdict", approved=True, reason="Fair.")
+    rounds = [GET, "It is open.", "Is it late?", "It is.", yes]
+    reply = talk(route("BillingSpecialist", "Credit"), credit, *rounds, text="Give a credit")
+    assert reply.pending.verdict.reason == "Fair."
+    assert talk("Withdrawn.", reject=reply.pending.id).text == "Withdrawn."
+    assert talk(route("CaseReview", "Review"), *rounds, text="Review C-1").data["approved"]
+    assert talk("Goodbye.", text="Thanks").text == "Goodbye."
+
+
 def test_repeated_and_blank_call_ids(talk):
     same = [{**GET, "id": "same"}, {**LIST, "id": "same"}]
     reply = talk({**TO_CASES, "id": "same"}, same, same, {**LIST, "id": ""}, "Seen.", text="Look")
@@ -155,8 +169,8 @@ def test_a_call_that_ran_out_of_tokens_is_never_put_to_the_user(talk):
     assert talk(TO_CASES, "Hello.", text="Hello").text == "Hello."
 
 
-# In the other setups the arguments reach us already parsed.
-@pytest.mark.parametrize("talk", ["anthropic-streamed", "responses", "responses-streamed-stateless"], indirect=True)
+# Unstreamed, Anthropic gives the arguments as an object.
+@pytest.mark.parametrize("talk", [setup for setup in SETUPS if setup != "anthropic"], indirect=True)
 def test_broken_json_gets_an_error_and_its_neighbour_runs(talk):
     reply = talk(TO_CASES, [Raw("close_case", HALF), GET], "Sorry.", text="Close C-1")
     assert (reply.pending, dict(outcomes(reply))) == (None, {"close_case": "invalid", "get_case": "done"})

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -11,12 +12,9 @@ from langgraph_sdk import get_sync_client
 from support.desk import APPROVE, REJECT
 from support.langgraph_server import COMMAND, EXAMPLE, SETTINGS, serve_example
 
-from mentorgraph import Mentor
-from mentorgraph.testing import ScriptedModel
-
-pytestmark = pytest.mark.skipif(
-    not COMMAND, reason="LangGraph server: install langgraph-cli[inmem], on PATH or named in MENTORGRAPH_TEST_LANGGRAPH"
-)
+from mentorgraph import Mentor, User, action
+from mentorgraph.demo.cases import SAM, CaseStore, build
+from mentorgraph.testing import ScriptedModel, call
 
 CLOSE = "Close case C-1: the customer can sign in again"
 SAM_AS_JSON = {"id": "sam", "identity": "sam", "roles": ["Supervisors"], "permissions": ["Supervisors"]}
@@ -41,13 +39,14 @@ class Server:
 class Thread:
     """A new thread of one user's."""
 
-    def __init__(self, server, name):
+    def __init__(self, server, name, graph="cases"):
+        self.graph = graph
         self.server, self.client = server, server.client(f"token-of-{name}")
         self.id = self.client.threads.create()["thread_id"]
 
     def run(self, by=None, **options):
         client = self.server.client(f"token-of-{by}") if by else self.client
-        return client.runs.wait(self.id, "cases", **options)
+        return client.runs.wait(self.id, self.graph, **options)
 
     def say(self, text, **options):
         return self.run(input={"messages": [{"role": "user", "content": text}]}, **options)
@@ -68,8 +67,10 @@ class Thread:
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    if not COMMAND:
+        pytest.skip("LangGraph server: install langgraph-cli[inmem], on PATH or named in MENTORGRAPH_TEST_LANGGRAPH")
     folder = tmp_path_factory.mktemp("server")
-    with serve_example(folder) as url, Mentor(ScriptedModel(), database=folder / "ledger.db") as ledger:
+    with serve_example(folder) as url, build(ScriptedModel(), CaseStore(), database=folder / "ledger.db") as ledger:
         yield Server(url, ledger)
 
 
@@ -123,6 +124,15 @@ def test_a_rejection_streams_its_answer(sams):
     words = [chunk["content"] for chunk in chunks if chunk["type"] == "AIMessageChunk"]
     assert len(words) > 1 and "".join(words) == "It was declined, so I did not."
     assert sams.outcomes() == ["rejected"]
+
+
+def test_a_reviewed_call_waits_for_a_second_person_and_runs_on_the_next_run(server):
+    thread = Thread(server, "alex", "demo")
+    [pause] = thread.say("Give a $20 credit on C-3 for the late parcel")["__interrupt__"]
+    with pytest.raises(Exception, match="AccessDenied"):
+        thread.decide(pause, APPROVE)
+    assert server.ledger.approve(SAM, pause["value"]["confirmation_id"]) == "approved"
+    assert thread.run(input=None)["messages"][-1]["content"] == "The customer of case C-3 has a credit of $20."
 
 
 def test_without_a_valid_token_there_is_no_way_in(server):
@@ -201,3 +211,21 @@ def test_naming_anothers_thread_in_the_config_does_not_reach_it(sams, alexs):
     with pytest.raises(Exception, match=r"StaleConfirmation|AccessDenied"):
         alexs.run(command={"resume": APPROVE}, config={"configurable": {"thread_id": sams.id}})
     assert sams.outcomes() == ["pending"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "roles"), [({}, {"Finance"}), ({"roles": ["Agents"]}, {"Agents"}), ({"roles": []}, set())]
+)
+def test_the_servers_account_becomes_the_user(fields, roles):
+    seen = []
+
+    @action(read_only=True)
+    def look(user: User) -> None:
+        """Note who is asking."""
+        seen.append(user)
+
+    account = SimpleNamespace(identity="kim", display_name="Kim", tenant="north", permissions=["Finance"], **fields)
+    with Mentor(ScriptedModel([call("look"), "Seen."]), actions=[look]) as mentor:
+        config = {"configurable": {"thread_id": "t", "langgraph_auth_user": account}}
+        mentor.graph.invoke({"messages": [("user", "Look")]}, config, context={"user": SAM_AS_JSON})
+    assert seen == [User("kim", roles, name="Kim", tenant="north")] and seen[0].data is account

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mentorgraph.catalog.entries import VERDICT_TOOL
 from mentorgraph.chat import Chat
 from mentorgraph.display import parts
 from mentorgraph.display.markup import Markup, aside, page
@@ -52,7 +53,8 @@ def _steps(turn: Turn) -> Iterator[Markup]:
     for step in turn.steps:
         mark, text = stamp(step.message), str(step.message.text)
         if team := mark.get("team"):
-            said.setdefault(team, []).extend(_calls(step) if step.results else [parts.remark(step.agent, text)])
+            lines = _calls(step) if step.message.tool_calls else [parts.remark(step.agent, text)]
+            said.setdefault(team, []).extend(lines)
         elif verdict := mark.get("data"):
             yield parts.discussion(step.agent, said.pop(step.agent, []), verdict["approved"], verdict["reason"])
         elif step.message.tool_calls:
@@ -61,12 +63,12 @@ def _steps(turn: Turn) -> Iterator[Markup]:
             yield parts.answer(step.agent, text)
         elif text and not step.discussion:
             yield aside(f"{step.agent or 'The host'}: {text}")
-    yield from (parts.discussion(team, lines, None, "") for team, lines in said.items())
+    yield from (parts.discussion(team, so_far, None, "") for team, so_far in said.items())
 
 
 def _calls(step: Step) -> Iterator[Markup]:
     for call in sorted(step.message.tool_calls, key=is_routing):
-        if result := step.results.get(call["id"] or ""):
+        if call["name"] != VERDICT_TOOL and (result := step.results.get(call["id"] or "")):
             mark = stamp(result)
             if "to" in mark:
                 yield parts.handoff(step.agent, mark["to"])

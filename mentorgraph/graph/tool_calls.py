@@ -35,11 +35,7 @@ def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]
     raw: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     # A streamed call that breaks off is parsed as far as it got, and would run with half of its text.
     was_cut_off = any(message.response_metadata.get(field) in _CUT_OFF for field in _STOP_FIELDS)
-    unfinished = {_call_id(block) for block in message.content if _is_call(block) and not _is_whole(block)}
-    sound = [
-        i < len(message.tool_calls) - was_cut_off and (call["id"] or "") not in unfinished and is_shallow(call["args"])
-        for i, call in enumerate(raw)
-    ]
+    sound = [i < len(message.tool_calls) - was_cut_off and is_shallow(call["args"]) for i, call in enumerate(raw)]
     calls = [
         ToolCall(
             name=_NOT_IN_A_NAME.sub("_", call.get("name") or "unnamed")[:64],
@@ -117,16 +113,6 @@ def _is_linked_reasoning(block: Any) -> bool:
 
 def _call_id(block: Any) -> str:
     return storable(str(block.get("call_id" if block["type"] == "function_call" else "id") or ""))
-
-
-def _is_whole(block: Any) -> bool:
-    """Whether the arguments' own text, where the block still has it, is complete JSON."""
-    text = block.get("partial_json") or block.get("arguments") or block.get("extras", {}).get("arguments")
-    try:
-        json.loads(text if isinstance(text, str) and text.strip() else "{}", strict=False)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def _less(block: Block, key: str) -> Block:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any
 
-import ipywidgets as widgets
+import ipywidgets as widgets  # type: ignore[import-untyped]
 
 from mentorgraph.chat import Chat
 from mentorgraph.display import chat_html, confirmation_html, parts
@@ -30,8 +30,7 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
         self._switch.observe(lambda _: self._attempt(lambda: None), "value")
         self._transcript, self._progress, self._decisions = widgets.HTML(), widgets.HTML(), widgets.VBox()
         self._entry = widgets.Text(placeholder="Type a message", layout={"flex": "1"})
-        # Watching the value would also send when the box loses the focus.
-        self._entry.on_msg(lambda _, content, buffers: content.get("event") == "submit" and self._send_typed())
+        self._entry.on_msg(self._send_on_enter)
         texts = [prompts] if isinstance(prompts, str) else prompts
         shortcuts = [button(text, functools.partial(self._send, text)) for text in texts]
         rows = [
@@ -52,6 +51,11 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
     def chat(self) -> Chat:
         """The chosen user's chat."""
         return self._chats[int(self._switch.value)]
+
+    def _send_on_enter(self, entry: Any, content: dict[str, Any], buffers: Any) -> None:
+        """Watching the value instead would also send when the box loses the focus."""
+        if content.get("event") == "submit":
+            self._send_typed()
 
     def _send_typed(self) -> None:
         if self._entry.value.strip():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import ipywidgets as widgets
+import ipywidgets as widgets  # type: ignore[import-untyped]
 
 from mentorgraph.errors import InvalidInput
 from mentorgraph.reply import Confirmation

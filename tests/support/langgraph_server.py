@@ -1,5 +1,6 @@
 """Runs docs/examples/server under `langgraph dev`, on loopback."""
 
+import json
 import os
 import shutil
 from contextlib import contextmanager
@@ -25,13 +26,23 @@ ACCOUNTS["token-of-unguarded-alex"] = {**ACCOUNTS["token-of-alex"], "unguarded":
 async def unless_unguarded(ctx, value):
     return "unguarded" in ctx.user or await own_threads_only(ctx, value)
 """
+WHOLE_DEMO = """
+from mentorgraph.demo.cases import CaseStore, build
+from mentorgraph.demo.script import scripted_model
+
+graph = build(scripted_model(), CaseStore(), database="ledger.db").compile()
+"""
 
 
 @contextmanager
 def serve_example(folder):
     """Gives the server's URL."""
-    for name in ("app.py", "auth.py", "langgraph.json"):
+    for name in ("app.py", "auth.py"):
         shutil.copy(EXAMPLE / name, folder)
+    config = json.loads((EXAMPLE / "langgraph.json").read_text())
+    config["graphs"]["demo"] = "./whole_demo.py:graph"
+    (folder / "langgraph.json").write_text(json.dumps(config))
+    (folder / "whole_demo.py").write_text(WHOLE_DEMO)
     with (folder / "auth.py").open("a") as auth:
         auth.write(CARELESS_HOST)
     port = free_port()
