@@ -10,13 +10,13 @@ afterwards; the database server's CPU is not counted.
 import argparse
 import asyncio
 import os
-import secrets
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
+from bank import postgres_schema
 from harness.apps import cases
 from harness.frameworks.ours import USER, agent_class
 from harness.judge import is_right
@@ -85,19 +85,6 @@ def way_in(way: str, mentor: Mentor, loop: asyncio.Runner, folder: Path, stack: 
             return through_graph(parent.compile(checkpointer=saver))
 
 
-@contextmanager
-def own_schema(url: str) -> Iterator[str]:
-    import psycopg
-
-    schema = f"benchmark_{secrets.token_hex(6)}"
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(f"CREATE SCHEMA {schema}")
-        try:
-            yield f"{url}{'&' if '?' in url else '?'}options=-csearch_path%3D{schema}"
-        finally:
-            connection.execute(f"DROP SCHEMA {schema} CASCADE")
-
-
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
@@ -135,7 +122,7 @@ def main() -> None:
         ways = {}
         for way in options.ways:
             is_postgres = way.startswith("postgres")
-            database = stack.enter_context(own_schema(options.postgres)) if is_postgres else folder / f"{way}.db"
+            database = stack.enter_context(postgres_schema(options.postgres)) if is_postgres else folder / f"{way}.db"
             mentor = stack.enter_context(Mentor(model, agents=map(agent_class, app.specialists), database=database))
             ways[way] = way_in(way, mentor, loop, folder, stack)
         first = measure(ways, [f"new-{number}" for number in range(WINDOW + WARM_UP_ROUNDS * len(cases.TURNS))])
