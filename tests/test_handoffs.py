@@ -6,9 +6,10 @@ import pytest
 from support.desk import CLOSE, LIST, THREAD, TO_CASES, outcomes
 
 from mentorgraph import InvalidInput, Limits, MentorError, User, action, agent
-from mentorgraph.demo.cases import CaseSpecialist
+from mentorgraph.demo.cases import SAM, CaseSpecialist
 from mentorgraph.testing import ScriptedModel, call, route
 
+CLOCK = action(lambda: "noon", name="clock", description="Tell the time", read_only=True)
 TO_SHIPPING = route("Shipping", "where is the parcel?")
 
 
@@ -166,3 +167,27 @@ def test_each_model_message_records_what_a_replay_needs(desk):
     mark = desk.mentor.graph.get_state(THREAD).values["messages"][-1].response_metadata["mentorgraph"]
     assert (mark["agent"], mark["user"]["id"]) == ("CaseSpecialist", "sam")
     assert mark["tools"] == desk.model.requests[-1].tool_names and mark["prompt"] and mark["rules"]
+
+
+@pytest.mark.parametrize("has_actions", [False, True])
+def test_a_coordinator_that_only_routes_is_sent_less_history(desk, has_actions):
+    desk.rebuild(agents=[Shipping, Cases], actions=[CLOCK] if has_actions else [], limits=Limits(history_tokens=8_000))
+    for turn in range(12):
+        desk.model.add(TO_SHIPPING, "In Oslo. " * (600 if turn == 10 else 50))
+        desk.chat().send(f"Question {turn}")
+    coordinator, specialist = desk.model.requests[-2:]
+    assert (texts(coordinator)[0], texts(specialist)[0]) == (
+        "Question 0" if has_actions else "Question 10",
+        "Question 0",
+    )
+
+
+def test_a_chat_sees_what_other_workers_and_the_hosts_edits_did_to_its_thread(stored_desk):
+    desk, other = stored_desk, stored_desk.build()
+    desk.model.add(*"abcde")
+    for number, mentor in enumerate([desk.mentor, desk.mentor, other, desk.mentor]):
+        mentor.chat(SAM, "t").send(str(number))
+    first = other.graph.get_state(THREAD).values["messages"][0]
+    other.graph.update_state(THREAD, {"messages": [first.model_copy(update={"content": "edited"})]}, as_node="gate")
+    desk.chat().send("4")
+    assert texts(desk.model.requests[-1]) == ["edited", *"a1b2c3d4"]

@@ -88,7 +88,7 @@ class Admission:
                 await self._parent.spend(run)
         finally:
             is_told = error is None or (isinstance(error, ModelError) and not self._parent)
-            await run.close(stored=is_told and not getattr(self._saver, "has_failed", False))
+            await run.close(stored=is_told and not (run.checkpointer and run.checkpointer.has_failed))
 
     def _identify(self) -> None:
         run = self.run = replace(self.run, user=identify(self._context, self._configurable))
@@ -99,9 +99,8 @@ class Admission:
         if self._saver is not None and self._saver is self.graph.checkpointer:
             self.graph = copy.copy(self.graph)
             is_chat = self._watcher.run is not None
-            self._saver = self.graph.checkpointer = Checkpointer.for_run(
-                self._saver, run.lease, shares_messages=is_chat
-            )
+            run.checkpointer = Checkpointer.for_run(self._saver, run.lease, shares_messages=is_chat)
+            self._saver = self.graph.checkpointer = run.checkpointer
 
     async def _admit(self) -> None:
         run, messages = self.run, list[AnyMessage]()

@@ -18,15 +18,15 @@ from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.drivers import call_hook
 from mentorgraph.errors import MentorError, ModelError
 from mentorgraph.graph import prompts
+from mentorgraph.graph.history import History
 from mentorgraph.graph.offers import BoundModel, Offer
 from mentorgraph.graph.routing import speaks_to_user
-from mentorgraph.graph.run import Run
+from mentorgraph.graph.run import App, Run
 from mentorgraph.graph.state import stamp, stamped
 from mentorgraph.graph.streamed_calls import StreamedCalls
 from mentorgraph.graph.thinking import with_fingerprint, without_stale_thinking
 from mentorgraph.graph.tool_calls import repaired
 from mentorgraph.graph.turn import Turn
-from mentorgraph.graph.view import View, window
 from mentorgraph.text import storable
 from mentorgraph.user import dump_user
 
@@ -36,6 +36,7 @@ SPEAKER = "mentorgraph_speaker"
 """In a model call's metadata, names the agent if its text is for the user."""
 
 _TRIES = 2
+_ROUTING_SHARE = 8
 _CALL_AS_TEXT = re.compile(r'(?:^\s*|```\w*\s*|<\|?tool_call\|?>\s*)\[?\s*\{.{0,80}?"name"\s*:\s*"([\w-]+)"', re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # Bulky or repeated elsewhere in the message, and never sent back to a provider.
@@ -64,13 +65,10 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
     if not app.ledger.has_rules(offer.rules_hash):
         await run.io.storage(app.ledger.keep_rules, offer.rules_hash, offer.rules)
     prompt = "\n\n".join(filter(None, [offer.prompt, await _prompt_context(run)]))
-    shown = window(messages, turn, app.limits)
     is_router = name == ROUTER
-    seen = (
-        [HumanMessage(turn.queue[0].request or "")]
-        if is_router
-        else View(name, shown, app.limits, question.subject).messages
-    )
+    history = History(name, app.limits, run.checkpointer.memo if run.checkpointer else {})
+    view, since = history.view(messages, turn, _budget(app, name), question.subject)
+    seen = [HumanMessage(turn.queue[0].request or "")] if is_router else view.messages
 
     output = None if is_router else app.catalog.agents[name].definition.output
     speaks = speaks_to_user(app, name, turn)
@@ -85,14 +83,15 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
         "prompt": offer.prompt_hash,
         "rules": offer.rules_hash,
         "picked": None if turn.own_steps else run.picked,
-        "since": shown[0].start or None,
+        "since": since or None,
     }
     retry: list[AnyMessage] = []
     for attempt in range(1, min(_TRIES, app.limits.model_calls - turn.model_calls) + 1):
         message = await _call_model(run, model, [SystemMessage(prompt), *seen, *retry], config)
         marks["tries"] = attempt if attempt > 1 else None
         if message.tool_calls or message.invalid_tool_calls:
-            taken = {call["id"] or "" for one in shown for step in one.steps for call in step.message.tool_calls}
+            taken = {earlier.tool_call_id for earlier in messages[since:] if earlier.type == "tool"}
+            taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
             message, broken = repaired(message, taken)
             marks.update(key=secrets.token_hex(6), broken=broken or None)
             break
@@ -106,6 +105,13 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
     if speaks:
         run.said = message
     return message, True
+
+
+def _budget(app: App, name: str) -> int:
+    """A coordinator that only routes needs just enough history to tell what a follow-up refers to."""
+    coordinator = app.catalog.agents[COORDINATOR]
+    only_routes = app.replies == "specialist" and coordinator.definition.handoff_to and not coordinator.actions
+    return app.limits.history_tokens // (_ROUTING_SHARE if name in (COORDINATOR, ROUTER) and only_routes else 1)
 
 
 async def _prompt_context(run: Run) -> str:

@@ -18,6 +18,7 @@ from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.offers import Offers
 from mentorgraph.limits import Limits
 from mentorgraph.reply import Call, Usage, Verdict
+from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User, person
@@ -86,6 +87,7 @@ class Run:
     is_paused: bool = False
     said: AIMessage | None = None
     prompt_context: str | None = None
+    checkpointer: Checkpointer | None = None
     gate_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:

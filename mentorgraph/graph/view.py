@@ -1,7 +1,7 @@
 """What each agent is shown of the transcript, always in a form that a strict provider accepts."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 
@@ -9,51 +9,50 @@ from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.graph import prompts
 from mentorgraph.graph.state import stamp
 from mentorgraph.graph.tool_calls import with_calls, with_unique_ids
-from mentorgraph.graph.turn import Job, Step, Turn, is_routing, turns
+from mentorgraph.graph.turn import Job, Step, Turn, is_routing
 from mentorgraph.limits import Limits
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
 
 
-def window(messages: Sequence[AnyMessage], turn: Turn, limits: Limits) -> list[Turn]:
-    """The turns to send. Past the limit, half of it is dropped at once, so that the prefix then stays the same."""
-    marks = (stamp(message) for message in reversed(messages))
-    since = next((mark.get("since", 0) for mark in marks if "prompt" in mark), 0)
-    if not (0 < since <= turn.start and messages[since].type == "human"):
-        since = 0
-    kept = [*turns(messages, since, turn.start), turn]
-    sizes = [_tokens(one, limits) for one in kept]
-    total, first = sum(sizes), 0
-    if total > limits.history_tokens:
-        while total > limits.history_tokens // 2 and first < len(kept) - 1:
-            total, first = total - sizes[first], first + 1
-    return kept[first:]
-
-
-def _tokens(turn: Turn, limits: Limits) -> int:
-    texts = [turn.message.content] if turn.message else []
-    for step in turn.steps:
-        texts += [step.message.content, *(str(call["args"]) for call in step.message.tool_calls)]
-        texts += [result.content[: limits.result_chars] for result in step.results.values()]
-    return sum(len(str(text).encode()) for text in texts) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(texts)
-
-
 class View:
-    """One agent's view of some turns. The last of them is the current one."""
+    """One agent's view, built turn by turn."""
 
-    def __init__(self, agent: str, shown: Sequence[Turn], limits: Limits, subject: str | None = None) -> None:
+    def __init__(self, agent: str, limits: Limits) -> None:
         self.agent, self._limits = agent, limits
         self.call_ids: set[str] = set()
         self.messages: list[AnyMessage] = []
-        for turn in shown:
-            if turn.message:
-                self.messages.append(_unnamed(turn.message))
-            write = self._for_coordinator if agent == COORDINATOR else self._for_specialist
-            self.messages += write(turn, is_current=turn is shown[-1])
-        self.messages += self._for_member(shown[-1], subject)
+
+    def add_past(self, turn: Turn) -> Self:
+        self._add(turn, is_current=False)
+        return self
+
+    def add_current(self, turn: Turn, subject: str | None) -> Self:
+        self._add(turn, is_current=True)
+        self.messages += self._for_member(turn, subject)
         if self.messages[-1].type == "ai":
             self.messages.append(HumanMessage(prompts.CONTINUE))
+        return self
+
+    def extend(self, later: "View") -> bool:
+        """Append a view that was built by itself, unless that would repeat a call's id."""
+        if fits := self.call_ids.isdisjoint(later.call_ids):
+            self.call_ids |= later.call_ids
+            self.messages += later.messages
+        return fits
+
+    def tokens(self) -> int:
+        """An estimate, as each model counts in its own way."""
+        calls = (call["args"] for message in self.messages if message.type == "ai" for call in message.tool_calls)
+        texts = [*(message.content for message in self.messages), *calls]
+        return sum(len(str(text).encode()) for text in texts) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(texts)
+
+    def _add(self, turn: Turn, *, is_current: bool) -> None:
+        if turn.message:
+            self.messages.append(_unnamed(turn.message))
+        write = self._for_coordinator if self.agent == COORDINATOR else self._for_specialist
+        self.messages += write(turn, is_current=is_current)
 
     def _for_specialist(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
         """Never the handoffs that succeeded: a small model that sees its own handoff takes the work for done."""

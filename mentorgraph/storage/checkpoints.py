@@ -25,6 +25,8 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     shares_messages: bool = False
     """Whether the run may be given messages from `recent`, as it hands none to code that could change them."""
     _loaded: CheckpointTuple | None = field(default=None, init=False)
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+    """Lasts as long as the messages that the run was given."""
     has_failed: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
@@ -89,7 +91,8 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         is_loaded = loaded and loaded.checkpoint["id"] == config["configurable"].get("checkpoint_id")
         if loaded and recent and is_loaded and channels == [recent.name]:
             with self.in_use():
-                return {recent.name: {"seed": recent.value_at(self.saver, loaded), "writes": []}}
+                _, messages, self.memo = recent.load(self.saver, loaded)
+            return {recent.name: {"seed": messages, "writes": []}}
         return dict(self._call("get_delta_channel_history", config=config, channels=channels))
 
     async def aget_delta_channel_history(

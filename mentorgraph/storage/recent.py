@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
@@ -12,37 +12,46 @@ _MAX_MESSAGES = 20_000
 _MAX_CHECKPOINTS_BEHIND = 32
 
 
+class Entry(NamedTuple):
+    """`memo` is for whatever the graph works out from these messages, and is dropped with them."""
+
+    checkpoint_id: str
+    messages: list[Any]
+    memo: dict[Any, Any]
+
+
 class RecentThreads:
     """An entry is a channel's value at one checkpoint, which never changes. Later writes are read from storage."""
 
     def __init__(self, name: str, channel: DeltaChannel[Any]) -> None:
         self.name, self._channel = name, channel
-        self._entries: OrderedDict[str, tuple[str, list[Any]]] = OrderedDict()
+        self._entries: OrderedDict[str, Entry] = OrderedDict()
         self._size = 0
         self._lock = threading.Lock()
 
-    def value_at(self, saver: BaseCheckpointSaver[Any], target: CheckpointTuple) -> list[Any]:
+    def load(self, saver: BaseCheckpointSaver[Any], target: CheckpointTuple) -> Entry:
         thread_id = target.config["configurable"]["thread_id"]
-        seed, writes = self._catch_up(saver, target, self.forget(thread_id)) or self._read(saver, target.config)
+        earlier = self.forget(thread_id)
+        seed, writes = self._catch_up(saver, target, earlier) or self._read(saver, target.config)
         channel = self._channel.from_checkpoint(seed)
         channel.replay_writes(writes)
-        value: list[Any] = channel.get()
-        self._keep(thread_id, target.checkpoint["id"], value)
-        return value
+        entry = Entry(target.checkpoint["id"], channel.get(), earlier.memo if earlier else {})
+        self._keep(thread_id, entry)
+        return entry
 
-    def forget(self, thread_id: str) -> tuple[str, list[Any]] | None:
+    def forget(self, thread_id: str) -> Entry | None:
         with self._lock:
             entry = self._entries.pop(thread_id, None)
-            self._size -= len(entry[1]) if entry else 0
+            self._size -= len(entry.messages) if entry else 0
             return entry
 
     def _catch_up(
-        self, saver: BaseCheckpointSaver[Any], at: CheckpointTuple, entry: tuple[str, list[Any]] | None
+        self, saver: BaseCheckpointSaver[Any], at: CheckpointTuple, entry: Entry | None
     ) -> tuple[Any, list[Any]] | None:
         writes: list[Any] = []
         for _ in range(_MAX_CHECKPOINTS_BEHIND if entry else 0):
-            if entry and at.checkpoint["id"] == entry[0]:
-                return entry[1], writes
+            if entry and at.checkpoint["id"] == entry.checkpoint_id:
+                return entry.messages, writes
             parent = saver.get_tuple(at.parent_config) if at.parent_config else None
             if parent is None or self.name in parent.checkpoint["channel_values"]:
                 break
@@ -53,9 +62,9 @@ class RecentThreads:
         history = saver.get_delta_channel_history(config=config, channels=[self.name])[self.name]
         return history.get("seed"), history["writes"]
 
-    def _keep(self, thread_id: str, checkpoint_id: str, value: list[Any]) -> None:
+    def _keep(self, thread_id: str, entry: Entry) -> None:
         with self._lock:
-            self._size += len(value) - len(self._entries.get(thread_id, ("", ()))[1])
-            self._entries[thread_id] = (checkpoint_id, value)
+            if self._entries.setdefault(thread_id, entry) is entry:
+                self._size += len(entry.messages)
             while self._size > _MAX_MESSAGES and len(self._entries) > 1:
-                self._size -= len(self._entries.popitem(last=False)[1][1])
+                self._size -= len(self._entries.popitem(last=False)[1].messages)

@@ -15,9 +15,8 @@ from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.errors import ActionError
 from mentorgraph.graph.offers import BoundModel, Offer, Offers
-from mentorgraph.graph.results import message_key
+from mentorgraph.graph.results import call_id
 from mentorgraph.graph.run import App
-from mentorgraph.graph.state import digest
 from mentorgraph.graph.turn import Turn, is_routing
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.reading import in_order, result_text
@@ -62,7 +61,7 @@ class Cue:
                 named = [i for i, old in enumerate(self._unclaimed) if old.name == call["name"]]
                 if named and not is_routing(call):
                     best = next((i for i in named if self._unclaimed[i].args == call["args"]), named[0])
-                    record_id = digest(self._thread_id, message_key(step.message), call["id"] or "")
+                    record_id = call_id(self._thread_id, step.message, call["id"] or "")
                     self.calls[record_id] = self._unclaimed.pop(best)
         self.position = len(turn.steps)
 

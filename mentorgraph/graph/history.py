@@ -1,0 +1,77 @@
+"""Which turns a model is sent. A finished turn is read and measured once, however many calls it then goes into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import AnyMessage
+
+from mentorgraph.catalog.entries import COORDINATOR, ROUTER
+from mentorgraph.graph.state import stamp
+from mentorgraph.graph.turn import Turn
+from mentorgraph.graph.view import View
+from mentorgraph.limits import Limits
+
+
+@dataclass
+class PastTurn:
+    source: Sequence[AnyMessage]
+    turn: Turn
+    view: View
+    tokens: int
+
+
+@dataclass(frozen=True)
+class History:
+    """One agent's history. `memo` holds finished turns, and may outlive the run."""
+
+    agent: str
+    limits: Limits
+    memo: dict[tuple[int, bool], PastTurn]
+
+    def view(self, messages: Sequence[AnyMessage], turn: Turn, tokens: int, subject: str | None) -> tuple[View, int]:
+        """A view of about `tokens` at most, and the index of the message at which it starts."""
+        current = View(self.agent, self.limits).add_current(turn, subject)
+        past = self._window(messages, turn, tokens, current.tokens())
+        view = View(self.agent, self.limits)
+        for one in past:
+            if not view.extend(one.view):
+                view.add_past(one.turn)
+        if not view.extend(current):
+            view.add_current(turn, subject)
+        return view, past[0].turn.start if past else turn.start
+
+    def _window(self, messages: Sequence[AnyMessage], turn: Turn, tokens: int, used: int) -> list[PastTurn]:
+        """Past the limit, half of it is dropped at once, so that the request's start then stays the same for long."""
+        past, start = [], _last_start(self.agent, messages, turn)
+        while start < turn.start:
+            past.append(self._past_turn(messages, start))
+            start += len(past[-1].source)
+        total, first = used + sum(one.tokens for one in past), 0
+        if total > tokens:
+            # A follow-up leans on the turn before it, so that one stays for as long as it fits at all.
+            while first < len(past) and total > (tokens // 2 if first < len(past) - 1 else self.limits.history_tokens):
+                total, first = total - past[first].tokens, first + 1
+        return past[first:]
+
+    def _past_turn(self, messages: Sequence[AnyMessage], start: int) -> PastTurn:
+        key = (start, self.agent == COORDINATOR)  # all other agents see a finished turn alike
+        known = self.memo.get(key)
+        end = start + len(known.source) if known else start
+        if known and end < len(messages) and messages[end].type == "human" and messages[start:end] == known.source:
+            return known
+        end = next(i for i in range(start + 1, len(messages)) if messages[i].type == "human")
+        turn = Turn(messages, start, end)
+        view = View(self.agent, self.limits).add_past(turn)
+        known = self.memo[key] = PastTurn(messages[start:end], turn, view, view.tokens())
+        return known
+
+
+def _last_start(agent: str, messages: Sequence[AnyMessage], turn: Turn) -> int:
+    """Where the last window of its kind began: the coordinator's, or the one that all other agents share."""
+    for mark in map(stamp, reversed(messages)):
+        if "prompt" in mark and mark["agent"] != ROUTER and (mark["agent"] == COORDINATOR) == (agent == COORDINATOR):
+            since = mark.get("since", 0)
+            return (
+                since if isinstance(since, int) and 0 < since <= turn.start and messages[since].type == "human" else 0
+            )
+    return 0
