@@ -75,9 +75,9 @@ def test_a_kill_before_any_use_of_the_database_loses_and_repeats_nothing(site, a
     orders = []
     for use in itertools.count():
         orders.append(f"{action} r{use}")
-        if site.start(ask_and_approve, orders[-1], at=use).hear() == "done":
+        if (heard := site.start(ask_and_approve, orders[-1], at=use).hear()) != "signalled":
             break
-    assert len(orders) > 10
+    assert heard == "done" and len(orders) > 10
     for order in orders:
         chat, reference = site.chat(order), order.split()[1]
         if pending := chat.pending:

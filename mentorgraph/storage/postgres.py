@@ -58,7 +58,7 @@ class Postgres(Database):
     def _open(self) -> None:
         self._pool = _new_pool(self._settings)
         self._pid = os.getpid()
-        weakref.finalize(self, _close_pool, self._pool, self._pid, 0)
+        weakref.finalize(self, _close_pool, self._pool, self._pid)
 
     def _is_set_up(self, execute: Execute) -> bool:
         """If so, this worker takes no lock, and its role needs no right to create tables."""
@@ -118,7 +118,7 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._is_closed = True
-        _close_pool(self._pool, self._pid, WAIT_SECONDS)
+        _close_pool(self._pool, self._pid)
 
 
 def _executor(connection: psycopg.Connection[Any]) -> Execute:
@@ -156,10 +156,10 @@ def _new_pool(settings: dict[str, Any]) -> ConnectionPool[Any]:
     return pool
 
 
-def _close_pool(pool: ConnectionPool[Any], pid: int, wait_seconds: float) -> None:
+def _close_pool(pool: ConnectionPool[Any], pid: int) -> None:
     # A forked child shares its parent's sockets, and must leave them alone.
     if pid == os.getpid():
-        pool.close(wait_seconds)
+        pool.close()
 
 
 def _configure(connection: psycopg.Connection[Any]) -> None:

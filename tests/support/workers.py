@@ -30,8 +30,8 @@ class Site:
     def chat(self, thread_id="t"):
         return self.mentor.chat(SAM, thread_id)
 
-    def start(self, job, *args, at=None, signal=signal.SIGTERM, lease=LEASE_SECONDS):
-        """Run `job(mentor, *args)` in a process that sends itself `signal` at a moment, or at its nth use of SQL."""
+    def start(self, job, *args, at=None, signal=None, lease=LEASE_SECONDS):
+        """Run `job(mentor, *args)` in a process that is killed, or gets `signal`, at a moment or its nth use of SQL."""
         context = bank.processes()
         reader, writer = context.Pipe(duplex=False)
         options = (self.database, self.payments.path, writer, at, signal, lease, job, args)
@@ -81,7 +81,7 @@ def _work(database, payments, writer, at, number, lease, job, args):
             writer.send("signalled")
             # Not in the midst of a lease's renewal, as a paused transaction would lock all of SQLite.
             with getattr(mentor._database, "_lock", nullcontext()):
-                os.kill(os.getpid(), number)
+                os.kill(os.getpid(), number or signal.SIGKILL)
             if number == signal.SIGINT:
                 time.sleep(60)
 
