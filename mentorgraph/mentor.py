@@ -81,6 +81,7 @@ class Mentor:
         if find_user is None:
             _refuse_approvers(catalog)
         router_model = chat_model(router.model, "ModelRouter", host) if isinstance(router, ModelRouter) else None
+        local_router = router.fit(catalog.samples()) if isinstance(router, EmbeddingRouter) else None
 
         self._database = open_database(database)
         self._app = App(
@@ -90,7 +91,7 @@ class Mentor:
             offers=Offers(catalog, router_model),
             replies=replies,
             has_model_router=router_model is not None,
-            local_router=router.fit(catalog.samples()) if isinstance(router, EmbeddingRouter) else None,
+            local_router=local_router,
             has_named_database=database is not None,
             has_hosts_checkpointer=checkpointer is not None,
             prompt_context=prompt_context,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated
 
@@ -19,12 +19,14 @@ from mentorgraph import (
     CallContext,
     Confirm,
     InvalidInput,
+    Limits,
     ModelError,
     StaleConfirmation,
     ThreadBusy,
     User,
     action,
     agent,
+    load_agents,
 )
 from mentorgraph.demo.cases import ALEX, SAM, CaseSpecialist
 from mentorgraph.testing import call, route
@@ -415,3 +417,19 @@ def test_a_handoff_beside_a_write_waits_for_it(desk):
     reply = desk.chat().approve(desk.chat().send("Close C-1 and order a pizza").pending.id)
     assert (reply.agent, desk.closes()) == ("coordinator", 1)
     assert "Case C-1 closed." in [message.text for message in desk.model.requests[-1].messages]
+
+
+def test_a_confirmation_may_last_for_good(desk):
+    desk.rebuild(limits=Limits(confirmation_ttl=timedelta.max))
+    assert desk.pause().expires_at.year == 9999
+
+
+def test_an_agents_roles_hold_for_an_action_that_it_borrowed(desk, tmp_path):
+    ran = []
+    (tmp_path / "a.yaml").write_text(
+        "{name: A, description: Pays, instructions: Pay, requiredRoles: [Staff], tools: [{kind: function, name: pay}]}"
+    )
+    desk.rebuild(agents=load_agents(tmp_path), toolbox=[action(lambda: ran.append(1), name="pay", description="Pay")])
+    desk.model.add(route("A"), call("pay"), "Not any more.")
+    pending = desk.chat(User("u", "Staff")).send("Pay").pending
+    assert (outcomes(desk.chat(User("u")).approve(pending.id)), ran) == ([("pay", "refused")], [])

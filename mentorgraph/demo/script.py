@@ -97,6 +97,8 @@ def _judge(subject: str, report: str) -> Step:
 
 
 def _answer(result: ToolMessage) -> str:
+    if result.status == "error" and "did not approve" in result.text:
+        return result.text.splitlines()[0].removeprefix("Refused: ")
     text = result.text.splitlines()[-1]
     if result.status == "error":
         known = {"not allowed": "Sorry, you are not allowed to do that.", "declined": "It was declined, so I did not."}

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp
@@ -25,6 +26,8 @@ from mentorgraph.text import storable
 from mentorgraph.user import User
 
 log = logging.getLogger("mentorgraph")
+
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 OnStart = Callable[[CallRecord, Action], Awaitable[None]]
 Barred = Collection[tuple[str, dict[str, Any]]]
@@ -120,7 +123,7 @@ class Gate:
             confirmation_id=secrets.token_hex(16),
             description=storable(description),
             approver_lists=approver_lists,
-            expires_at=time.time() + self.limits.confirmation_ttl.total_seconds(),
+            expires_at=min(time.time() + self.limits.confirmation_ttl.total_seconds(), _LAST_DATE),
             pause={},
             decided_by=None,
             decided_at=None,

@@ -16,7 +16,7 @@ from langgraph.types import Command, StateSnapshot
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import DefinitionError, InvalidInput, MentorError, ModelError
 from mentorgraph.gate import decisions
-from mentorgraph.graph.identity import check_transcript, identify
+from mentorgraph.graph.identity import check_transcript, identify, is_on_server
 from mentorgraph.graph.parent import ParentStep
 from mentorgraph.graph.run import RUN_KEY, App, Run, Watcher, runtime_in
 from mentorgraph.graph.settle import refuse_message_while_awaiting
@@ -57,7 +57,7 @@ class Admission:
         thread_id = identifier(secrets.token_hex(16) if thread_id is None else str(thread_id), "A thread_id")
         self._context = options.get("context") or (runtime.context if runtime else None)
         self._configurable, self._watcher = configurable, Watcher()
-        self.run = Run(app, io, None, thread_id, hosted=bool(task or hosts_saver))
+        self.run = Run(app, io, None, thread_id, hosted=bool(task or hosts_saver or is_on_server(configurable)))
         self.run.parent_step = self._parent.namespace if self._parent else None
 
         self.graph, self.input, self.options = graph, input, dict(options)
