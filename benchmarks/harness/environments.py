@@ -54,7 +54,7 @@ def python_for(framework: str) -> str:
         subprocess.run(
             [sys.executable, "-m", "venv", "--clear", *(["--without-pip"] if uv else []), folder], check=True
         )
-        install = [uv, "pip", "install", "-p", python] if uv else [python, "-m", "pip", "install"]
+        install = [uv, "pip", "install", "--compile-bytecode", "-p", python] if uv else [python, "-m", "pip", "install"]
         subprocess.run([*install, "-q", *REQUIREMENTS[name]], check=True)
         installed.write_text(wanted)
     return python

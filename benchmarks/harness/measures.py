@@ -1,6 +1,7 @@
 """The measurements of the overhead benchmark. Frameworks take turns, so that a busy spell slows them all alike."""
 
 import itertools
+import os
 import resource
 import subprocess
 import time
@@ -96,10 +97,11 @@ def advance_to(threads: Iterable[LongThread], turn: int) -> None:
 def start_up(commands: Mapping[str, Sequence[str]], runs: int) -> dict[str, tuple[float, float]]:
     """The median CPU and wall seconds of each command, after one run that fills the caches."""
     times = defaultdict(list)
+    caching = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     for _ in range(1 + runs):
         for name, command in commands.items():
             cpu, wall = _children_cpu(), time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=caching)
             times[name].append((_children_cpu() - cpu, time.perf_counter() - wall))
     return {name: tuple(map(median, zip(*pairs[1:], strict=True))) for name, pairs in times.items()}
 

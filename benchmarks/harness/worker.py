@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,10 @@ class Worker:
         )
 
     def ask(self, order: str, **args: Any) -> Any:
-        print(json.dumps([order, args]), file=self._process.stdin, flush=True)
+        with suppress(BrokenPipeError):
+            print(json.dumps([order, args]), file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
-            raise SystemExit(f"The worker for {self.framework} stopped. Its error is above.")
+            raise SystemExit(f"The worker for {self.framework} stopped, with exit status {self._process.wait()}.")
         return json.loads(line)
 
     def __enter__(self) -> "Worker":
@@ -43,7 +44,8 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self._process.terminate()
-        self._process.communicate()
+        with suppress(BrokenPipeError):
+            self._process.communicate()
         self._folder.cleanup()
 
 
