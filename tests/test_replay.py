@@ -81,7 +81,7 @@ def test_a_changed_review_fails(change, words):
 @pytest.mark.parametrize("change", [{"cancel": {"description": "Void it."}}, {"waive": {"reviewed_by": None}}])
 def test_a_reworded_docstring_or_a_change_to_an_unused_action_passes(recording, change):
     report = replay(recording, Shop(**change).mentor)
-    assert (report.ok, report.notes) == (True, [])
+    assert report.ok and {note.kind for note in report.notes} <= {"prompt"}
 
 
 def test_a_changed_prompt_is_noted_once_and_fails_only_on_request(recording):

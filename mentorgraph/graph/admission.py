@@ -3,6 +3,7 @@
 import copy
 import secrets
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -86,9 +87,16 @@ class Admission:
                 await run.io.wait_for_detached()
             if self._parent and run.pending and isinstance(error, GraphInterrupt):
                 await self._parent.spend(run)
+            await self._flush(error)
         finally:
             is_told = error is None or (isinstance(error, ModelError) and not self._parent)
             await run.close(stored=is_told and not (run.checkpointer and run.checkpointer.has_failed))
+
+    async def _flush(self, error: BaseException | None) -> None:
+        if self.run.checkpointer and self.run.checkpointer.is_for_chat:
+            # The run's own error matters more, and the ledger makes up for a lost checkpoint.
+            with suppress(MentorError) if error else nullcontext():
+                await self.run.io.storage(self.run.checkpointer.flush)
 
     def _identify(self) -> None:
         run = self.run = replace(self.run, user=identify(self._context, self._configurable))
@@ -99,7 +107,7 @@ class Admission:
         if self._saver is not None and self._saver is self.graph.checkpointer:
             self.graph = copy.copy(self.graph)
             is_chat = self._watcher.run is not None
-            run.checkpointer = Checkpointer.for_run(self._saver, run.lease, shares_messages=is_chat)
+            run.checkpointer = Checkpointer.for_run(self._saver, run.lease, is_for_chat=is_chat)
             self._saver = self.graph.checkpointer = run.checkpointer
 
     async def _admit(self) -> None:

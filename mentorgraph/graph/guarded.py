@@ -27,7 +27,7 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
     async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
         """A thread's whole transcript. It checks no owner."""
         graph = copy.copy(self)
-        graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None, shares_messages=False)
+        graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None, is_for_chat=False)
         state = await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
         return list(state.values.get("messages", []))
 

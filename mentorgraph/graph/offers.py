@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable
 
-from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Agent, Catalog
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Action, Agent, Catalog
 from mentorgraph.graph import prompts
 from mentorgraph.graph.state import digest
 from mentorgraph.user import User
@@ -41,17 +41,27 @@ class Offers:
     def get(self, agent: str, user: User | None) -> Offer:
         return self._for_roles(agent, user and user.roles)
 
+    def _open_actions(self, name: str, user: User | None) -> list[Action]:
+        agent = self._catalog.agents.get(name)
+        return [action for action in agent.actions.values() if action.open_to(user)] if agent else []
+
     def _make(self, name: str, roles: frozenset[str] | None) -> Offer:
         user = None if roles is None else User("anyone", roles)
         targets = self._catalog.targets(COORDINATOR if name == ROUTER else name, user)
-        others = {target: self._catalog.definition(target).description for target in targets if target != COORDINATOR}
+        others: Mapping[str, str] = {
+            target: self._catalog.definition(target).description for target in targets if target != COORDINATOR
+        }
+        if name == (ROUTER if self._router_model else COORDINATOR):
+            others = prompts.with_abilities(others, {target: self._open_actions(target, user) for target in others})
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
             model = self._router_model.bind_tools(tools, **_choosing(self._router_model, "any"))
             return _offer(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {})
 
         agent = self._catalog.agents[name]
-        tools = [prompts.action_tool(action) for action in agent.actions.values() if action.open_to(user)]
+        # Writes first: a small model leans to the first tool that seems to fit, and then reports a change as made.
+        offered = sorted(self._open_actions(name, user), key=lambda action: action.read_only)
+        tools = [prompts.action_tool(action) for action in offered]
         closed = [action.name for action in agent.actions.values() if not action.open_to(user)]
         if targets:
             tools.append(prompts.route_tool(name, None if name == COORDINATOR and self._router_model else targets))

@@ -7,6 +7,8 @@ from typing import Any
 from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, VERDICT_TOOL, Action, Agent, Team
 from mentorgraph.storage.records import CallRecord
 
+_MAX_ABILITIES_CHARS = 1_200
+
 LIMIT_REACHED = "I stopped, as this request took too many steps. Please try again with a smaller one."
 MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
 NO_VERDICT = "The team reached no verdict."
@@ -41,10 +43,12 @@ def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]
         parts = [f"You are {agent.name}, in a team that does this: {definition.description}"]
         parts.append(f"{definition.instructions}\n{duty}")
     else:
+        writes = [action.name for action in agent.actions.values() if not (action.read_only or action.name in closed)]
+        changes = f" Nothing changes unless you call one of: {', '.join(writes)}." if writes else ""
         parts = [
             definition.instructions
             or f"You are {agent.name}: {definition.description}\n"
-            "Call a tool to look anything up or to change anything. State only what your tools returned."
+            f"Call the tool that does exactly what is asked.{changes} State only what your tools returned."
         ]
         if others:
             parts.append(f"Hand over with {ROUTE_TOOL} what belongs to:\n{_listing(others)}")
@@ -54,6 +58,14 @@ def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]
     if definition.output:
         parts.append(f"Your final answer must be only JSON that fits this schema: {_json(definition.output.schema)}")
     return "\n\n".join(filter(None, parts))
+
+
+def with_abilities(descriptions: Mapping[str, str], actions: Mapping[str, Sequence[Action]]) -> Mapping[str, str]:
+    """Descriptions followed by what each specialist's actions do, which routes better, while all that stays short."""
+    can = {name: " ".join(action.description.partition("\n")[0] for action in actions[name]) for name in descriptions}
+    if sum(map(len, can.values())) > _MAX_ABILITIES_CHARS:
+        return descriptions
+    return {name: f"{text.rstrip('.')}. Can: {can[name]}" if can[name] else text for name, text in descriptions.items()}
 
 
 def router_prompt(specialists: Mapping[str, str]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -22,8 +23,9 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     sync_only: bool = False
     recent: RecentThreads | None = None
     lease: Lease | None = None
-    shares_messages: bool = False
-    """Whether the run may be given messages from `recent`, as it hands none to code that could change them."""
+    is_for_chat: bool = False
+    """A chat shows nobody its state, so its messages may come from `recent`, and its stores may wait for `flush`."""
+    _deferred: list[Callable[[Any], Any]] = field(default_factory=list, init=False)
     _loaded: CheckpointTuple | None = field(default=None, init=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Lasts as long as the messages that the run was given."""
@@ -33,9 +35,9 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         self.serde = self.saver.serde
 
     @classmethod
-    def for_run(cls, saver: BaseCheckpointSaver[Any], lease: Lease | None, *, shares_messages: bool) -> Self:
+    def for_run(cls, saver: BaseCheckpointSaver[Any], lease: Lease | None, *, is_for_chat: bool) -> Self:
         wrapped = saver if isinstance(saver, cls) else cls(saver)
-        return replace(wrapped, lease=lease, shares_messages=shares_messages and wrapped.recent is not None)
+        return replace(wrapped, lease=lease, is_for_chat=is_for_chat and wrapped.recent is not None)
 
     def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         with self.in_use():
@@ -49,13 +51,25 @@ class Checkpointer(BaseCheckpointSaver[Any]):
                 self.sync_only = True
         return await ASYNC.storage(self._call, method, *args, **kwargs)
 
+    def flush(self) -> None:
+        """Store a chat's run in one transaction."""
+        stores, self.is_for_chat = self._deferred, False
+        if stores and self.lease:
+            with self._noting_failure(), self.lease.fenced(self.saver) as saver:
+                for store in stores:
+                    store(saver)
+
     def _store(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        if self.is_for_chat:
+            return self._deferred.append(methodcaller(method, *args, **kwargs))
         if self.lease is None:
             return self._call(method, *args, **kwargs)
         with self._noting_failure(), self.lease.fenced(self.saver) as saver:
             return getattr(saver, method)(*args, **kwargs)
 
     async def _astore(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        if self.is_for_chat:
+            return self._store(method, *args, **kwargs)
         if self.sync_only:
             return await ASYNC.storage(self._store, method, *args, **kwargs)
         with self._noting_failure():
@@ -80,7 +94,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         return self._noted(found)
 
     def _noted(self, found: CheckpointTuple | None) -> CheckpointTuple | None:
-        if self.shares_messages:
+        if self.is_for_chat:
             self._loaded = found
         return found
 

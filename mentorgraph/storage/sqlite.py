@@ -17,6 +17,15 @@ MEMORY = ":memory:"
 WAIT_SECONDS = 10.0
 
 
+class _Connection(sqlite3.Connection):
+    is_saving = False
+
+    def commit(self) -> None:
+        """The saver commits each store. Inside `saving`, they are committed together instead, as its block ends."""
+        if not self.is_saving:
+            super().commit()
+
+
 class Sqlite(Database):
     """One connection serves the ledger and the checkpoints, so that the two can share a transaction."""
 
@@ -45,7 +54,9 @@ class Sqlite(Database):
             _files.add(self)
 
     def _open(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False)
+        connection = self._connection = sqlite3.connect(
+            self._path, WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False, factory=_Connection
+        )
         self._disconnect = weakref.finalize(self, connection.close)
         self._is_durable: bool | None = None
         connection.execute("PRAGMA secure_delete=ON")
@@ -78,7 +89,11 @@ class Sqlite(Database):
         # A checkpoint need not survive a power cut: the next run restores its writes from the ledger.
         with self.connect(transaction=True, durable=False) as execute:
             guard(execute)
-            yield self.saver
+            self._connection.is_saving = True
+            try:
+                yield self.saver
+            finally:
+                self._connection.is_saving = False
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
