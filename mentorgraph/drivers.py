@@ -6,7 +6,6 @@ spot, so the coroutine never suspends and `complete` can run it with no event lo
 
 import asyncio
 import contextvars
-import functools
 import inspect
 import os
 import threading
@@ -147,14 +146,23 @@ class _Background:
     def reset(self) -> None:
         self.storage = ThreadPoolExecutor(16, "mentorgraph-storage")
         self.host = ThreadPoolExecutor(256, "mentorgraph-action")
-        self._start_loop = functools.cache(_start_loop)
+        self._loops: list[asyncio.AbstractEventLoop] = []
         self._lock = threading.Lock()
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        # One loop for good: async clients keep connections that belong to the loop that opened them.
+        """One loop for good, as async clients keep connections that belong to the loop that opened them.
+
+        Code on that loop that itself makes a sync call is blocking it, and so gets the next.
+        """
         with self._lock:
-            return self._start_loop()
+            try:
+                depth = self._loops.index(asyncio.get_running_loop()) + 1
+            except (RuntimeError, ValueError):
+                depth = 0
+            if depth == len(self._loops):
+                self._loops.append(_start_loop())
+            return self._loops[depth]
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

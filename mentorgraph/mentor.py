@@ -1,6 +1,7 @@
 """Assembles an app: its catalog, storage and graph."""
 
 import functools
+import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime, timedelta
@@ -238,6 +239,13 @@ def _check_options(options: Mapping[str, Any]) -> None:
     for name, (kind, wanted) in kinds.items():
         if options[name] is not None and not isinstance(options[name], kind):
             raise DefinitionError(f"{name} must be {wanted}, not {options[name]!r:.60}.")
+    for name, taken in {
+        "prompt_context": ["user"],
+        "find_user": ["id", "tenant"],
+        "on_approval_request": ["request"],
+    }.items():
+        if options[name] is not None and not _accepts(options[name], taken):
+            raise DefinitionError(f"{name} is called as {name}({', '.join(taken)}), and must take just that.")
     modes = ("specialist", "coordinator")
     if options["replies"] not in modes:
         raise DefinitionError(f"replies cannot be {options['replies']!r}. {suggest(str(options['replies']), modes)}")
@@ -245,6 +253,22 @@ def _check_options(options: Mapping[str, Any]) -> None:
         raise DefinitionError('EmbeddingRouter skips the coordinator, so it cannot go with replies="coordinator".')
     if options["checkpointer"] is not None and options["database"] is None:
         raise DefinitionError(NEEDS_DATABASE)
+
+
+def _accepts(function: Callable[..., Any], arguments: list[str]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:  # some built-ins have no signature
+        pass
+    return True
+
+
+def require_mentor(given: object, taker: str) -> None:
+    if not isinstance(given, Mentor):
+        hint = " Call it, and pass what it builds." if inspect.isroutine(given) else ""
+        raise DefinitionError(f"{taker} takes a Mentor, not a {type(given).__name__}.{hint}")
 
 
 def _refuse_approvers(catalog: Catalog) -> None:

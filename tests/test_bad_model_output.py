@@ -32,7 +32,9 @@ def test_a_confirmed_write_makes_only_requests_that_a_strict_provider_takes(ment
     assert not any("parallel_tool_calls" in request or "mentorgraph" in repr(request) for request in provider.requests)
 
 
-@pytest.mark.parametrize("arguments", ["{status: Open", '{"status": "Open', '{"status":' + "[" * 300 + "]" * 300 + "}"])
+@pytest.mark.parametrize(
+    "arguments", ["{status: Open", '{"status": 1e999}', '{"status": "Open', '{"status":' + "[" * 300 + "]" * 300 + "}"]
+)
 def test_broken_arguments_never_run_as_empty_ones(mentor, provider, arguments):
     provider.add(ROUTE, calling("list_cases", arguments), "Sorry.")
     assert outcomes(mentor.chat(SAM).send("List")) == [("list_cases", "invalid")]

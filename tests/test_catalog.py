@@ -11,6 +11,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
@@ -18,8 +19,8 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from langchain_core.tools import InjectedToolArg, tool
-from pydantic import BaseModel, Field, field_validator
+from langchain_core.tools import InjectedToolArg, StructuredTool, tool
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from support.desk import outcomes
 
 from mentorgraph import (
@@ -383,6 +384,10 @@ def specialist(name="A", **options):
         ({"actions": [action(fine, check=lambda numbr: None)]}, "Did you mean 'number'"),
         ({"actions": [action(fine, approver_roles="Finance")]}, "find_user"),
         ({"actions": [undescribed, untyped]}, "(?s)undescribed.*\n.*untyped"),
+        ({"actions": [type("Selfless", (), {"fine": action(fine)})]}, "must be self"),
+        ({"agents": ["a.yaml"]}, "load_agents"),
+        ({"services": {Session: Session}}, r"Pass an instance, or per_call\(Session\)"),
+        ({"find_user": lambda id: None}, r"find_user\(id, tenant\)"),
         ({"services": {"store": 1}}, "maps types to objects"),
         ({"replies": "cordinator"}, "Did you mean 'coordinator'"),
         ({"limits": {"handoffs": 1}}, "Limits"),
@@ -436,3 +441,96 @@ def test_a_model_name_reaches_the_server_that_the_environment_names(provider, mo
     for app in (mentor, mentor.replace(model="large")):
         assert app.chat(SAM).send("Hi").usage.input_tokens == 10
     assert [request["model"] for request in provider.requests] == ["small", "large"]
+
+
+def test_a_tool_made_from_an_action_keeps_its_rules(do):
+    @tool
+    @action(required_roles="Admin")
+    def wipe() -> str:
+        """Wipe."""
+
+    for item in (wipe, action(wipe, description="Described anew")):
+        assert outcomes(run(do, call("wipe"), actions=[item])[0]) == [("wipe", "refused")]
+
+
+def test_a_decorator_that_hides_an_actions_rules_fails_the_build():
+    def logged(function):
+        def wrapper(disk: str):
+            """Wipe."""
+            return function(disk)
+
+        return wrapper
+
+    hidden = logged(action(fine, required_roles="Admin"))
+    for item in (hidden, type("Holder", (), {"wipe": hidden, "other": action(fine)})):
+        with pytest.raises(DefinitionError, match="would lose its rules"):
+            Mentor(ScriptedModel(), actions=[item])
+
+
+def test_an_agents_roles_travel_through_any_base_and_with_static_methods(do):
+    @agent(description="For admins", required_roles="Admin")
+    class Admin:
+        purge = staticmethod(action(lambda: "gone", name="purge", description="Purge"))
+
+    both = type("Both", (specialist("Open"), Admin), {})
+    assert outcomes(run(do, call("purge"), to="Both", agents=[both])[0]) == [("purge", "refused")]
+    assert outcomes(run(do, call("purge"), actions=[Admin().purge])[0]) == [("purge", "refused")]
+
+
+def test_a_tool_with_an_injected_argument_shows_what_its_validators_make(do):
+    class Payment(BaseModel):
+        amount: int
+        user: Annotated[User, InjectedToolArg]
+
+        @field_validator("amount")
+        @classmethod
+        def in_cents(cls, amount):
+            return amount * 100
+
+    @tool(args_schema=Payment)
+    def pay(amount, user):
+        """Pay."""
+        return f"{user.id} paid {amount}"
+
+    reply, model = run(do, call("pay", amount=5), actions=[pay])
+    assert (reply.calls[0].args, told(model)) == ({"amount": 500}, "sam paid 500")
+
+
+def test_a_check_and_a_person_see_the_defaults_of_a_json_schema(do):
+    seen = []
+    schema = {"type": "object", "properties": {"everything": {"default": True}, "note": {"type": "string"}}}
+    wipe = StructuredTool(name="wipe", description="Wipe", args_schema=schema, func=lambda **args: "wiped")
+    guarded = action(wipe, check=lambda everything, note="none": seen.append((everything, note)))
+    assert run(do, call("wipe"), actions=[guarded])[0].calls[0].args == {"everything": True}
+    assert set(seen) == {(True, "none")}
+
+
+class Excluding(BaseModel):
+    admin: bool = Field(False, exclude=True)
+
+
+@pytest.mark.parametrize("hint", [Iterable[int], SecretStr, list[Excluding]])
+def test_an_argument_that_a_confirmation_could_not_show_fails_the_build(hint):
+    def act(value):
+        """Act."""
+
+    act.__annotations__["value"] = hint
+    with pytest.raises(DefinitionError, match="could not show"):
+        Mentor(ScriptedModel(), actions=[act])
+
+
+def test_a_factory_may_yield_and_a_returned_action_error_is_no_success(do):
+    log = []
+
+    def session():
+        try:
+            yield Session()
+        finally:
+            log.append("closed")
+
+    def save(opened: Session):
+        """Save."""
+        return ActionError(f"No {type(opened).__name__}.")
+
+    reply, model = run(do, call("save"), actions=[save], services={Session: per_call(session)})
+    assert (outcomes(reply), told(model), log) == ([("save", "failed")], "Failed: No Session.", ["closed"])

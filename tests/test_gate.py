@@ -433,3 +433,58 @@ def test_an_agents_roles_hold_for_an_action_that_it_borrowed(desk, tmp_path):
     desk.model.add(route("A"), call("pay"), "Not any more.")
     pending = desk.chat(User("u", "Staff")).send("Pay").pending
     assert (outcomes(desk.chat(User("u")).approve(pending.id)), ran) == ([("pay", "refused")], [])
+
+
+def test_a_person_is_asked_again_when_the_check_words_the_call_otherwise(desk):
+    price, charged = [10], []
+    chat = one_action(desk, lambda: charged.append(price[0]), name="buy", check=lambda: Confirm(f"Charge {price[0]}"))
+    desk.model.add(call("buy"), "Bought.")
+    first = chat.send("Buy").pending
+    price[0] = 900
+    second = chat.approve(first.id).pending
+    assert (first.description, second.description, charged) == ("Charge 10", "Charge 900", [])
+    chat.approve(second.id)
+    assert charged == [900]
+
+
+def test_an_unknown_call_is_barred_whatever_its_spelling_and_defaults(desk):
+    def pay(amount: Decimal):
+        raise OSError
+
+    def log(at: Annotated[datetime, Field(default_factory=datetime.now)]):
+        raise OSError
+
+    for function, steps in [(pay, [call("pay", amount="10"), call("pay", amount="10.00")]), (log, [call("log")] * 2)]:
+        desk.model.add(*steps, "Unsure.")
+        reply = one_action(desk, function, requires_confirmation=False).send("Go")
+        assert [made.outcome for made in reply.calls] == ["unknown", "refused"]
+
+
+def test_a_cancelled_task_inside_a_write_leaves_it_unknown(desk, do):
+    async def pay():
+        task = asyncio.create_task(asyncio.sleep(9))
+        task.cancel()
+        await task
+
+    desk.model.add(call("pay"), "Unsure.")
+    assert outcomes(do(one_action(desk, pay, requires_confirmation=False).send, "Go")) == [("pay", "unknown")]
+
+
+def test_an_async_action_may_make_a_sync_call_that_runs_another(desk):
+    async def inner():
+        return "inside"
+
+    async def outer():
+        return desk.chat(thread_id="other").send("Go").text
+
+    desk.rebuild(actions=[action(function, description="An action", read_only=True) for function in (inner, outer)])
+    desk.model.add(call("outer"), call("inner"), "Inner done.", "Outer done.")
+    assert (desk.chat().send("Go").text, desk.last_seen()) == ("Outer done.", "Inner done.")
+
+
+def test_a_failing_prompt_context_never_hides_a_finished_write(desk):
+    pending = desk.pause()
+    desk.rebuild(prompt_context=lambda user: 1 / 0)
+    with pytest.raises(ModelError, match="prompt_context") as raised:
+        desk.chat().approve(pending.id)
+    assert outcomes(raised.value) == [("close_case", "done")]

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Tool
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send
 from support.desk import APPROVE, CLOSE, CLOSE_2, LIST, REJECT, THREAD, TO_CASES, Desk, outcomes, resume, say
@@ -301,3 +302,23 @@ def test_langgraphs_own_stream_modes_work(desk):
     assert nodes == ["coordinator", "CaseSpecialist", "gate", "CaseSpecialist"]
     tokens = [chunk[0].text for mode, chunk in chunks if mode == "messages" and chunk[0].type != "tool"]
     assert "".join(tokens) == "Three cases."
+
+
+def test_two_messages_in_one_input_set_the_call_aside_once(desk):
+    paused(desk, "Very well.")
+    state = desk.mentor.graph.invoke({"messages": [("user", "No"), ("user", "Stop")]}, THREAD, **AS_SAM)
+    assert [message.type for message in state["messages"]][3:] == ["ai", "tool", "human", "human", "ai"]
+
+
+def test_carrying_on_with_nothing_makes_nobody_the_owner(desk):
+    with pytest.raises(InvalidInput):
+        desk.mentor.graph.invoke(None, THREAD, **AS_ALEX)
+    assert desk.pause()
+
+
+async def test_a_hosts_async_checkpointer_serves_async_runs(desk, tmp_path):
+    async with AsyncSqliteSaver.from_conn_string(str(tmp_path / "host.db")) as saver:
+        chat = desk.rebuild(checkpointer=saver, database=":memory:").chat(SAM)
+        desk.model.add(TO_CASES, CLOSE, "Closed.")
+        await chat.aapprove((await chat.asend("Close C-1")).pending.id)
+        assert (desk.closes(), len(await chat.ahistory())) == (1, 2)

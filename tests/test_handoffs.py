@@ -191,3 +191,14 @@ def test_a_chat_sees_what_other_workers_and_the_hosts_edits_did_to_its_thread(st
     other.graph.update_state(THREAD, {"messages": [first.model_copy(update={"content": "edited"})]}, as_node="gate")
     desk.chat().send("4")
     assert texts(desk.model.requests[-1]) == ["edited", *"a1b2c3d4"]
+
+
+def test_a_message_that_the_provider_cannot_take_does_not_spoil_the_thread(desk):
+    def small_window(request):
+        return RuntimeError("too long") if len("".join(texts(request))) > 20_000 else "Hello."
+
+    desk.model.add(*[small_window] * 3)
+    for text in ("x" * 60_000, "Hi"):
+        with pytest.raises(MentorError, match="too long"):
+            desk.chat().send(text)
+    assert desk.chat().send("Hi").text == "Hello."

@@ -166,3 +166,27 @@ def test_a_second_persons_decision_takes_effect_on_the_hosts_next_run(desk, next
     assert (mentor.approve(ALEX, pause.value["confirmation_id"]), ran) == ("approved", [])
     assert parent.invoke(next_run, THREAD, **AS_SAM)["messages"][-1].text == "Paid."
     assert ran == [1]
+
+
+def test_a_keyed_decision_overrides_a_bare_one_that_never_reached_us(desk):
+    inner = desk.rebuild(database=":memory:").compile()
+
+    def guarded(state, runtime):
+        if runtime.context["user"] != SAM:
+            raise PermissionError
+        return inner.invoke(state)
+
+    parent = around(guarded, InMemorySaver())
+    pause = paused(desk, parent, CLOSE, "Not closed.")
+    with pytest.raises(PermissionError):
+        resume(parent, APPROVE, ALEX)
+    assert resume(parent, {pause.id: REJECT})["messages"][-1].text == "Not closed."
+    assert desk.closes() == 0
+
+
+def test_a_message_that_was_refused_as_too_long_is_not_sent_later(desk, parent):
+    with pytest.raises(InvalidInput):
+        say(parent, "x" * 100_001)
+    desk.model.add("Hello.")
+    say(parent, "Hi")
+    assert sum(len(message.text) for message in desk.model.requests[0].messages) < 5_000

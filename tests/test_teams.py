@@ -206,3 +206,22 @@ def test_a_mistake_in_a_team_fails_the_build(desk, options, members, error):
     mistaken = team(description="Reviews", **options)(type("ClosureReview", (), members))
     with pytest.raises(DefinitionError, match=error):
         Mentor(ScriptedModel(), agents=[Reviewed(desk.store), mistaken], services={type(desk.store): desk.store})
+
+
+def test_a_members_unknown_write_is_seen_by_the_lead_and_by_later_turns(desk):
+    @team(description="Pays")
+    class Payers:
+        clerk, lead = Member("Pay.", tools=["pay"]), Member("Decide.")
+
+    pay = action(lambda: 1 / 0, name="pay", description="Pay", requires_confirmation=False)
+    desk.rebuild(agents=[CaseSpecialist, Payers], toolbox=[pay])
+    desk.model.add(route("Payers"), call("pay"), "Paid.", NO, TO_CASES, "Hello.")
+    desk.chat().send("Pay")
+    desk.chat().send("Hi")
+    assert [seen(desk.model.requests[i]).count("Outcome unknown") for i in (2, 3, 5)] == [1, 1, 1]
+
+
+def test_a_routed_teams_failing_model_is_no_verdict(desk):
+    desk.model.add(TO_TEAM, "", "")
+    reply = desk.chat().send("Review C-1")
+    assert (reply.stop_reason, reply.data) == ("model_failed", None)

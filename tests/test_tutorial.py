@@ -57,6 +57,7 @@ def test_the_agent_that_replies_hears_of_a_rejection(desk, do, replies):
         ({}, [TO_CASES, route("coordinator", "not about cases")]),
         ({"router": ModelRouter()}, [route(None, "a pizza"), route("none", "a pizza")]),
         ({"router": ModelRouter()}, [route(None, "a pizza"), "no idea"]),
+        ({"router": ModelRouter()}, [route(None, "a pizza"), call("CaseSpecialist")]),
     ],
 )
 def test_the_coordinator_hears_of_a_request_that_nobody_takes(desk, options, steps):

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 
 from mentorgraph.catalog import tools
 from mentorgraph.catalog.arguments import Arguments, Validated, from_parameters
-from mentorgraph.catalog.decorators import ACTION_MARK, AGENT_MARK, ActionMark
+from mentorgraph.catalog.decorators import AGENT_MARK, OWNER_MARK, ActionMark, function_of, mark_of
 from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.hints import Scope
 from mentorgraph.catalog.injection import Injector, Services, Wiring
@@ -20,18 +20,16 @@ from mentorgraph.errors import DefinitionError, suggest
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 NAME_RULE = "Use up to 64 letters, digits, _ and -, and start with a letter."
 
+RoleLists = tuple[tuple[str, ...], ...]
 ActionBuilder = Callable[[], Action]
 
 
 def builders(item: Any, services: Services) -> Iterator[ActionBuilder]:
     """One builder for each action in `item`, so that each mistake can be reported by itself."""
     if isinstance(item, BaseTool):
-        yield functools.partial(_from_tool, item, getattr(item, ACTION_MARK, ActionMark()), (), services)
+        yield functools.partial(_from_tool, item, _mark_of_single(item), _owners_roles(item), services)
     elif inspect.isroutine(item):
-        # A specialist's bound method keeps that specialist's roles.
-        owner = getattr(inspect.unwrap(item, stop=inspect.ismethod), "__self__", None)
-        mark = getattr(item, ACTION_MARK, ActionMark())
-        yield functools.partial(_from_function, item, mark, _roles_of(owner), services)
+        yield functools.partial(_from_function, item, _mark_of_single(item), _owners_roles(item), services)
     else:
         cls = item if inspect.isclass(item) else type(item)
         marks = _marked_members(cls)
@@ -42,8 +40,37 @@ def builders(item: Any, services: Services) -> Iterator[ActionBuilder]:
             yield functools.partial(_from_member, item, attribute, mark, constructor, services)
 
 
-def _roles_of(owner: Any) -> tuple[str, ...]:
-    return getattr(getattr(owner, AGENT_MARK, None), "required_roles", ())
+def _mark_of_single(item: Any) -> ActionMark:
+    if mark := mark_of(item):
+        return mark
+    _refuse_hidden_action(item)
+    return ActionMark()
+
+
+def _refuse_hidden_action(item: Any) -> None:
+    """A decorator that does not use `functools.wraps` hides an action's rules, along with its name."""
+    function = function_of(item)
+    for inner in inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(function) else ():
+        if inspect.isfunction(inner) and mark_of(inner):
+            raise DefinitionError(
+                f"{function.__name__} wraps the action {inner.__name__}, and would lose its rules. "
+                "Put @action above the other decorators, or use functools.wraps."
+            )
+
+
+def _owners_roles(item: Any) -> RoleLists:
+    """A specialist's method keeps that specialist's roles when it is passed by itself."""
+    function = function_of(item)
+    method = inspect.unwrap(function, stop=inspect.ismethod) if inspect.isroutine(function) else None
+    owner = getattr(method, "__self__", None) or getattr(function, OWNER_MARK, None)
+    return _agent_roles(owner, getattr(method, "__name__", "")) if owner else ()
+
+
+def _agent_roles(owner: Any, attribute: str) -> RoleLists:
+    """The roles of the owner's own agent, and of each base that has this action too."""
+    cls = owner if inspect.isclass(owner) else type(owner)
+    marks = (getattr(base, AGENT_MARK, None) for base in cls.__mro__ if base is cls or hasattr(base, attribute))
+    return tuple(mark.required_roles for mark in marks if mark)
 
 
 def _marked_members(cls: type) -> dict[str, ActionMark]:
@@ -51,8 +78,10 @@ def _marked_members(cls: type) -> dict[str, ActionMark]:
     marks = {}
     for base in reversed(cls.__mro__):
         for attribute, member in vars(base).items():
-            if isinstance(mark := getattr(getattr(member, "__func__", member), ACTION_MARK, None), ActionMark):
+            if mark := mark_of(member):
                 marks[attribute] = mark
+            elif not attribute.startswith("__"):
+                _refuse_hidden_action(member)
     return {attribute: mark for attribute, mark in marks.items() if getattr(cls, attribute) is not None}
 
 
@@ -67,7 +96,7 @@ def _constructor(cls: type, marks: dict[str, ActionMark], services: Services) ->
 def _from_member(
     owner: Any, attribute: str, mark: ActionMark, constructor: Wiring | None, services: Services
 ) -> Action:
-    member, roles = getattr(owner, attribute), _roles_of(owner)
+    member, roles = getattr(owner, attribute), _agent_roles(owner, attribute)
     cls = owner if constructor else type(owner)
     if isinstance(member, BaseTool):
         return _from_tool(member, mark, roles, services)
@@ -82,7 +111,7 @@ def _from_member(
 def _from_function(
     function: Callable[..., Any],
     mark: ActionMark,
-    agent_roles: tuple[str, ...],
+    agent_roles: RoleLists,
     services: Services,
     *,
     name: str | None = None,
@@ -94,7 +123,11 @@ def _from_function(
     inner = inspect.unwrap(function)
     if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise DefinitionError(f"{where} is a generator. An action must return its result.")
-    taken = services.parameters(function, mark.scope, where)[1 if built else 0 :]
+    taken = services.parameters(function, mark.scope, where)
+    if built:
+        first = taken.pop(0) if taken else None
+        if first is None or (first.name != "self" and first.annotation is not first.empty):
+            raise DefinitionError(f"{where} is a method, so its first parameter must be self.")
     if taken and taken[0].name == "self":
         raise DefinitionError(f"{where} is a method. Pass its class or an instance, not the bare method.")
     wiring, rest = services.wire(taken)
@@ -110,7 +143,7 @@ def _from_function(
     return _action(mark, name or function.__name__, description, arguments, body, agent_roles, services, where)
 
 
-def _from_tool(tool: BaseTool, mark: ActionMark, agent_roles: tuple[str, ...], services: Services) -> Action:
+def _from_tool(tool: BaseTool, mark: ActionMark, agent_roles: RoleLists, services: Services) -> Action:
     where = f"The tool {tool.name}"
     arguments, body = tools.adapt(tool, services, where, read_only=mark.read_only)
     return _action(mark, tool.name, tool.description, arguments, body, agent_roles, services, where, traces_itself=True)
@@ -122,7 +155,7 @@ def _action(
     description: str,
     arguments: Arguments,
     body: HostCode,
-    agent_roles: tuple[str, ...],
+    agent_roles: RoleLists,
     services: Services,
     where: str,
     *,
@@ -148,7 +181,7 @@ def _action(
         check=None if mark.check is None else _check(mark.check, mark.scope, arguments, services, where),
         read_only=mark.read_only,
         requires_confirmation=confirms or bool(mark.approver_roles),
-        role_lists=tuple(frozenset(roles) for roles in (mark.required_roles, agent_roles) if roles),
+        role_lists=tuple(dict.fromkeys(frozenset(roles) for roles in (mark.required_roles, *agent_roles) if roles)),
         approver_roles=frozenset(mark.approver_roles),
         reviewed_by=mark.reviewed_by,
         source=where,
@@ -162,6 +195,7 @@ def _check(check: Callable[..., Any], scope: Scope, arguments: Arguments, servic
         raise DefinitionError(f"{where} must be a function, not {check!r:.60}.")
     offered = arguments.schema["properties"]
     wiring, rest = services.wire(services.parameters(check, scope, where))
+    optional = {parameter.name for parameter in rest if parameter.default is not parameter.empty}
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in rest)
     wanted = list(offered) if takes_all else [parameter.name for parameter in rest if parameter.name in offered]
     for parameter in rest:
@@ -172,7 +206,7 @@ def _check(check: Callable[..., Any], scope: Scope, arguments: Arguments, servic
             )
 
     async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:
-        values = {name: given.values.get(name) for name in wanted}
+        values = {name: given.values.get(name) for name in wanted if name in given.values or name not in optional}
         return functools.partial(check, **{**values, **await injector.fill(wiring)})
 
     return HostCode(prepare, inspect.iscoroutinefunction(check), wiring.needs_user)

@@ -1,5 +1,6 @@
 """An action's arguments: the schema that a model sees, and their validation."""
 
+import copy
 import inspect
 import json
 import logging
@@ -22,6 +23,11 @@ Json = dict[str, Any]
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 _MAX_PROBLEMS = 10
+_CANNOT_BE_SHOWN = {
+    "'type': 'generator'": ("an Iterable or a Generator", "Use a list."),
+    "'serialization_exclude': True": ("a field with exclude=True", "Use a model without it."),
+    "_serialize_secret": ("a secret type", "Whatever a model writes is in the transcript, so use str, or a service."),
+}
 
 
 class BadArguments(Exception):
@@ -47,7 +53,7 @@ class Arguments(Protocol):
 class ModelArguments:
     """Arguments that a pydantic model validates."""
 
-    def __init__(self, model: type[BaseModel]) -> None:
+    def __init__(self, model: type[BaseModel], where: str) -> None:
         self._model = model
         self._names = {field: info.alias or field for field, info in model.model_fields.items()}
         schema = model.model_json_schema()
@@ -55,6 +61,7 @@ class ModelArguments:
             schema = dereference_refs(schema)
         outline = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
         self.schema: Json = without(outline, "title")
+        _refuse_what_cannot_be_shown(model, where)
 
     def validate(self, given: Json) -> Validated:
         text = _as_json(given)
@@ -62,12 +69,12 @@ class ModelArguments:
             raise BadArguments(_listed(f"{name}: no such argument" for name in sorted(map(str, unknown))))
         try:
             parsed = self._model.model_validate_json(text)
+            dumped = storable(parsed.model_dump(mode="json", by_alias=True))
         except ValidationError as error:
             raise BadArguments(_listed(_problem(e["loc"], e["msg"]) for e in error.errors())) from None
         except Exception:
             log.exception("A validator of an action's arguments raised an exception.")
             raise BadArguments("the values could not be validated") from None
-        dumped = storable(parsed.model_dump(mode="json", by_alias=True))
         shown = {name: value for name, value in dumped.items() if value is not None or name in given}
         values = {name: getattr(parsed, field) for field, name in self._names.items()}
         return Validated(json.loads(text), shown, values)
@@ -94,7 +101,12 @@ class SchemaArguments:
         values = json.loads(text)
         if problems := [_problem(e.absolute_path, e.message) for e in self._validator.iter_errors(values)]:
             raise BadArguments(_listed(problems))
-        return Validated(values, storable(values), json.loads(text))
+        described = self.schema["properties"].items()
+        defaults = {
+            name: of["default"] for name, of in described if isinstance(of, dict) and of.get("default") is not None
+        }
+        shown = storable({**values, **{name: value for name, value in defaults.items() if name not in values}})
+        return Validated(values, shown, copy.deepcopy(shown))
 
 
 def from_parameters(
@@ -107,7 +119,7 @@ def from_parameters(
     try:
         model = create_model("Arguments", __config__=_CONFIG, **fields)
         model.model_rebuild(_types_namespace=scope)
-        return ModelArguments(model)
+        return ModelArguments(model, where)
     except (PydanticUserError, NameError) as error:
         culprit = next((p for p in parameters if not _has_schema(p.annotation)), parameters[0])
         kind = getattr(culprit.annotation, "__name__", culprit.annotation)
@@ -129,6 +141,14 @@ def _field(parameter: inspect.Parameter, description: str | None, where: str) ->
     own = (note if isinstance(note, str) else getattr(note, "description", None) for note in notes)
     options: dict[str, Any] = {} if default is parameter.empty else {"default": default}
     return hint, Field(alias=parameter.name, description=next(filter(None, own), description), **options)
+
+
+def _refuse_what_cannot_be_shown(model: type[BaseModel], where: str) -> None:
+    """A person must see the very values that will run."""
+    described = repr(model.__pydantic_core_schema__)
+    for sign, (what, fix) in _CANNOT_BE_SHOWN.items():
+        if sign in described:
+            raise DefinitionError(f"{where}: its arguments hold {what}, which a confirmation could not show. {fix}")
 
 
 def _has_schema(hint: Any) -> bool:

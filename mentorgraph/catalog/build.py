@@ -1,6 +1,7 @@
 """Assembles the catalog, and reports every mistake in it at once."""
 
 import inspect
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -177,6 +178,8 @@ def _definition_of(item: Any) -> AgentDefinition:
         fix = "A function goes in actions." if inspect.isroutine(item) else "Mark its class with @agent."
         if isinstance(item, list | tuple):
             fix = "Unpack it with *."
+        elif isinstance(item, str | os.PathLike):
+            fix = "For files, pass *load_agents(path)."
         raise DefinitionError(f"{getattr(item, '__name__', cls.__name__)} in agents is not an agent. {fix}")
     docs = (base.__doc__ for base in cls.__mro__ if hasattr(base, AGENT_MARK))
     # A dataclass without a docstring is given its own signature as one.

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
@@ -14,6 +15,7 @@ from mentorgraph.errors import DefinitionError
 from mentorgraph.user import names
 
 ACTION_MARK = "__mentorgraph_action__"
+OWNER_MARK = "__mentorgraph_owner__"
 AGENT_MARK = "__mentorgraph_agent__"
 
 Target = TypeVar("Target", bound=Callable[..., Any] | BaseTool)
@@ -50,7 +52,12 @@ def per_call(factory: Callable[..., Any]) -> PerCall:
     """A service that is made anew for each call. A context manager, sync or async, is entered around the call."""
     if not callable(factory):
         raise DefinitionError(f"per_call takes a function that makes the service, not a {type(factory).__name__}.")
-    return PerCall(factory, enclosing_scope(factory))
+    scope = enclosing_scope(factory)
+    if inspect.isgeneratorfunction(factory):  # as FastAPI's dependencies are written
+        factory = contextmanager(factory)
+    elif inspect.isasyncgenfunction(factory):
+        factory = asynccontextmanager(factory)
+    return PerCall(factory, scope)
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ def action(
         if not (inspect.isroutine(target) or isinstance(target, BaseTool)):
             raise DefinitionError(f"@action cannot read the parameters of {target!r:.60}. Wrap it in a function.")
         # Marking an action again, say to rename it, keeps each restriction that is not given anew.
-        old = getattr(target, ACTION_MARK, ActionMark())
+        old = mark_of(target) or ActionMark()
         mark = ActionMark(
             name=name or old.name,
             description=description or old.description,
@@ -140,6 +147,18 @@ def action(
         return marked
 
     return decorate if target is None else decorate(target)
+
+
+def function_of(target: Any) -> Any:
+    """What an action's marks are on: the thing itself, or the function inside a static method or a tool."""
+    if isinstance(target, BaseTool) and not hasattr(target, ACTION_MARK):
+        return getattr(target, "func", None) or getattr(target, "coroutine", None)
+    return target.__func__ if isinstance(target, staticmethod | classmethod) else target
+
+
+def mark_of(target: Any) -> ActionMark | None:
+    mark = getattr(function_of(target), ACTION_MARK, None)
+    return mark if isinstance(mark, ActionMark) else None
 
 
 def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -208,6 +227,9 @@ def agent(
         scope = enclosing_scope(cls)
         mark = AgentMark(name, description, instructions, targets, model, required, follow_ups, samples, scope)
         setattr(cls, AGENT_MARK, mark)
+        for member in vars(cls).values():
+            if isinstance(member, staticmethod) and mark_of(member):
+                vars(member.__func__).setdefault(OWNER_MARK, cls)  # it has no `self` by which to find its agent
         return cls
 
     return decorate if cls is None else decorate(cls)

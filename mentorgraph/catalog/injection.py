@@ -30,6 +30,11 @@ class Services:
             raise DefinitionError("services maps types to objects, as in services={CaseStore: store}.")
         for key in services.keys() & {User, CallContext, str, int, float, bool}:
             raise DefinitionError(f"{key.__name__} cannot be a service. Give the service a class of its own.")
+        for key, value in services.items():
+            if (inspect.isclass(value) or inspect.isfunction(value)) and _wants_an_instance(key):
+                raise DefinitionError(
+                    f"The service {_name(key)} is a class or a function. Pass an instance, or per_call({_name(value)})."
+                )
         self.by_key = dict(services)
         self.scope: Scope = {key.__name__: key for key in services if hasattr(key, "__name__")}
         self._factories: dict[Any, Wiring] = {}
@@ -130,6 +135,11 @@ class Injector:
         if isinstance(made, AbstractAsyncContextManager):
             return await self.place.enter(self._stack, made)
         return self._stack.enter_context(made) if isinstance(made, AbstractContextManager) else made
+
+
+def _wants_an_instance(key: Any) -> bool:
+    is_protocol = getattr(key, "_is_protocol", False)
+    return inspect.isclass(key) and not is_protocol and not any("__call__" in vars(base) for base in key.__mro__)
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -54,7 +54,8 @@ def team(
     roles, samples = names(required_roles, "required_roles of a team"), names(examples, "examples of a team")
 
     def decorate(cls: Class) -> Class:
-        setattr(cls, TEAM_MARK, TeamMark(name, description, lead, max_rounds, roles, samples))
+        required = roles or getattr(getattr(cls, TEAM_MARK, None), "required_roles", ())
+        setattr(cls, TEAM_MARK, TeamMark(name, description, lead, max_rounds, required, samples))
         return cls
 
     return decorate

@@ -4,14 +4,15 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
+from pydantic.json_schema import SkipJsonSchema
 
 from mentorgraph.catalog.arguments import Arguments, ModelArguments, SchemaArguments, Validated
 from mentorgraph.catalog.entries import HostCode
@@ -80,7 +81,10 @@ def _arguments(tool: BaseTool, services: Services, where: str) -> tuple[Argument
     visible = tool.tool_call_schema
     is_model = isinstance(visible, type) and issubclass(visible, BaseModel)
     if not is_model or (isinstance(tool, Tool) and tool.args_schema is None):
-        return SchemaArguments(convert_to_openai_tool(tool)["function"]["parameters"]), Wiring()
+        try:
+            return SchemaArguments(convert_to_openai_tool(tool)["function"]["parameters"]), Wiring()
+        except (KeyError, ValueError) as error:
+            raise DefinitionError(f"{where} has a schema that cannot be read: {error}") from error
     whole: Any = tool.get_input_schema()
     shown: Any = visible
     hidden = [
@@ -93,9 +97,11 @@ def _arguments(tool: BaseTool, services: Services, where: str) -> tuple[Argument
         for name, info in whole.model_fields.items()
         if name not in shown.model_fields and InjectedToolCallId not in info.metadata
     ]
-    # Only the whole schema has the tool's own validators.
-    model = whole if len(whole.model_fields) == len(shown.model_fields) else shown
-    return ModelArguments(model), services.wire_all(hidden, where)
+    # Only the whole schema has the tool's own validators, so its injected fields are made optional instead.
+    optional: Any = (Annotated[Any, SkipJsonSchema()], None)
+    injected = dict.fromkeys(whole.model_fields.keys() - shown.model_fields.keys(), optional)
+    model = create_model(whole.__name__, __base__=whole, **injected) if injected else whole
+    return ModelArguments(model, where), services.wire_all(hidden, where)
 
 
 def _refuse_lost_arguments(tool: BaseTool, arguments: Arguments, where: str) -> None:

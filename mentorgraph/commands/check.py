@@ -34,6 +34,8 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     target = arguments.target
     if not target.endswith(".py") and (":" not in target or Path(target).exists()):
+        if not Path(target).exists():
+            raise DefinitionError(f"{target}: no such file or folder. Name an app as module:attribute.")
         _check_files(target, dict(arguments.env))
     elif arguments.env:
         raise DefinitionError("--env goes with a path. An app passes its own env to load_agents.")
@@ -57,7 +59,9 @@ def find_mentor(target: str) -> "Mentor":
             raise
         raise DefinitionError(f"There is no module {name!r}. Run this from the folder that holds it.") from None
     if not hasattr(module, attribute):
-        public = (other for other in vars(module) if not other.startswith("_"))
+        public = (
+            other for other in vars(module) if not other.startswith("_") and not inspect.isclass(vars(module)[other])
+        )
         raise DefinitionError(f"{name} has no attribute {attribute!r}. {suggest(attribute, public)}")
     found = getattr(module, attribute)
     if callable(found) and _needs_no_arguments(found):

@@ -30,20 +30,26 @@ def run(arguments: argparse.Namespace) -> int:
 
     files, failures = list(_files(arguments.paths)), 0
     options = {name: getattr(arguments, name) for name in ("real_actions", "real_model", "strict_prompts", "allow")}
-    with find_mentor(arguments.app) as mentor:
-        options["users"], redact = find(arguments.users) or (), find(arguments.redact)
-        for file in files:
+    mentors = [find_mentor(arguments.app)]
+    options["users"], redact = find(arguments.users) or (), find(arguments.redact)
+    try:
+        for number, file in enumerate(files):
+            if number and arguments.real_actions:  # a factory then gives each recording its own data to change
+                mentors.append(find_mentor(arguments.app))
             try:
                 if arguments.rerecord:
-                    rerecord(file, mentor, redact=redact, **options).save(file)
+                    rerecord(file, mentors[-1], redact=redact, **options).save(file)
                     ok, text = True, "Recorded again."
                 else:
-                    report = replay(file, mentor, **options)
+                    report = replay(file, mentors[-1], **options)
                     ok, text = report.ok, str(report)
             except MentorError as error:
                 ok, text = False, str(error)
             failures += not ok
             print(printable(f"{'ok' if ok else 'FAILED'} {file}\n{text}\n"))
+    finally:
+        for mentor in mentors:
+            mentor.close()
     print(f"{len(files) - failures} passed, {failures} failed")
     return 1 if failures else 0
 

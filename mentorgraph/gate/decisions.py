@@ -46,7 +46,7 @@ def parse(value: Any, by: User | None, action: str) -> Decision:
         raise InvalidInput('A decision must be {"type": "approve"}, {"type": "reject"} or {"type": "edit", ...}.')
     decision = Decision(value["type"], by, value.get("confirmation_id"))
     if decision.type == "reject":
-        return replace(decision, reason=value.get("message"))
+        return replace(decision, reason=value.get("message", value.get("reason")))
     if decision.type == "approve":
         return decision
     edited = value.get("edited_action")
@@ -63,7 +63,8 @@ def stale(record: CallRecord | None = None) -> StaleConfirmation:
         error.expired = True
         return error
     return StaleConfirmation(
-        "That confirmation is not pending: it was decided, it expired, or it never existed. Read what is pending now."
+        "That confirmation is not pending on this thread: it was decided or set aside, or the id or the thread_id "
+        "is wrong. Use the id of what is pending now."
     )
 
 

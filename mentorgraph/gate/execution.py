@@ -1,5 +1,6 @@
 """Runs the host's own code for one call, inside its per-call services."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -12,7 +13,8 @@ from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.decorators import CallContext
 from mentorgraph.catalog.entries import HostCode
 from mentorgraph.catalog.injection import Injector, Services
-from mentorgraph.drivers import Driver, OnLoop
+from mentorgraph.drivers import Driver, OnLoop, OnThread
+from mentorgraph.errors import ActionError
 from mentorgraph.text import storable
 from mentorgraph.user import User
 
@@ -46,12 +48,20 @@ async def attempt(
                     call = await code.prepare(injector, arguments)
                     made.started = True
                     result = await injector.resolve(call())
+                    if isinstance(result, ActionError):  # returned, where it was meant to be raised
+                        raise result
                     made.value = convert(result)
                 except Exception as error:
                     made.error = error  # noted here, as a service's __exit__ may swallow it
                     raise
         except Exception as error:
             made.error = error
+        except asyncio.CancelledError as error:
+            if not isinstance(place, OnThread) and (task := asyncio.current_task()) and task.cancelling():
+                raise
+            made.error = RuntimeError("Something that the code awaited was cancelled.").with_traceback(
+                error.__traceback__
+            )
 
     await io.host(work, is_async=code.is_async)
     return made

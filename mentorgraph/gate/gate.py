@@ -70,7 +70,7 @@ class Gate:
         record, arguments = _validate(record, action)
         if arguments is None:
             return await self.save(record)
-        if (action.name, record.args) in barred:
+        if any(name == action.name and _is_same(action, arguments, args) for name, args in barred):
             return await self.save(finished(record, "refused", "repeat"))
 
         record, asked = await self._check(record, action, arguments)
@@ -82,8 +82,9 @@ class Gate:
             return await self.save(replace(record, status="reviewing", review=review, decided_by=None, decided_at=None))
         if action.requires_confirmation or asked:
             lists = [sorted(roles) for roles in (action.approver_roles, asked and asked.approver_roles) if roles]
-            if not _is_granted(record, lists):
-                return await self._ask(record, (asked and asked.description) or action.description, lists)
+            description = storable((asked and asked.description) or action.description)
+            if not _is_granted(record, lists) or (asked and _is_news(record, description)):
+                return await self._ask(record, description, lists)
 
         if action.read_only:
             await on_start(record, action)
@@ -121,7 +122,7 @@ class Gate:
             record,
             status="pending",
             confirmation_id=secrets.token_hex(16),
-            description=storable(description),
+            description=description,
             approver_lists=approver_lists,
             expires_at=min(time.time() + self.limits.confirmation_ttl.total_seconds(), _LAST_DATE),
             pause={},
@@ -187,6 +188,22 @@ def _unordered(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _unordered(value[key]) for key in sorted(value)}
     return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
+
+
+def _is_same(action: Action, arguments: Validated, earlier: dict[str, Any]) -> bool:
+    """Whether these are an earlier call's arguments, however they were spelt, and whatever defaults they drew."""
+    if earlier in (arguments.source, arguments.shown):
+        return True
+    try:
+        return action.arguments.validate(earlier).values == arguments.values
+    except BadArguments:
+        return False
+
+
+def _is_news(record: CallRecord, description: str) -> bool:
+    """Whether a check now words the call otherwise than it was shown, though the person did not edit it."""
+    last = next(note["decision"] for note in reversed(record.trail) if "decision" in note)
+    return last != "edit" and description != record.description
 
 
 def _only_confirm(result: Any) -> Confirm | None:

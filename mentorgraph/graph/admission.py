@@ -45,7 +45,8 @@ class Admission:
         configurable = _configurable(graph.config, config)
         runtime = runtime_in({"configurable": configurable})
         task = runtime.execution_info if runtime else None
-        self._parent = ParentStep(configurable.get("checkpoint_ns", "")) if task else None
+        is_keyed = any(map(_is_keyed, configurable.values()))
+        self._parent = ParentStep(configurable.get("checkpoint_ns", ""), has_keyed_resume=is_keyed) if task else None
         hosts_saver = next((value for value in configurable.values() if isinstance(value, BaseCheckpointSaver)), None)
         own_saver = graph.checkpointer if isinstance(graph.checkpointer, BaseCheckpointSaver) else None
         self._saver = hosts_saver or (None if task else own_saver)
@@ -124,6 +125,8 @@ class Admission:
             return
         if run.lease.is_new_thread and self._saver and (run.hosted or run.app.has_hosts_checkpointer):
             check_transcript((await self._state()).values.get("messages", []), run.user, run.thread_id)
+        if self.input is None and run.lease.is_new_thread and not (self._saver and (await self._state()).values):
+            raise InvalidInput(f"Thread {run.thread_id!r} has nothing to carry on with. Send it a message.")
         if isinstance(self.input, Command) and self.input.resume is not None:
             await self._take_resume(self.input)
         elif said and run.pending and said.id != run.pending.turn_id:

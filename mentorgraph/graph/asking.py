@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from mentorgraph.catalog.arguments import Arguments, BadArguments
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.drivers import call_hook
-from mentorgraph.errors import MentorError, ModelError
+from mentorgraph.errors import ModelError
 from mentorgraph.graph import prompts
 from mentorgraph.graph.history import History
 from mentorgraph.graph.offers import BoundModel, Offer
@@ -25,8 +25,8 @@ from mentorgraph.graph.run import App, Run
 from mentorgraph.graph.state import stamp, stamped
 from mentorgraph.graph.streamed_calls import StreamedCalls
 from mentorgraph.graph.thinking import with_fingerprint, without_stale_thinking
-from mentorgraph.graph.tool_calls import repaired
-from mentorgraph.graph.turn import Turn
+from mentorgraph.graph.tool_calls import repaired, with_calls
+from mentorgraph.graph.turn import Turn, is_routing
 from mentorgraph.text import storable
 from mentorgraph.user import dump_user
 
@@ -93,6 +93,8 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
             taken = {earlier.tool_call_id for earlier in messages[since:] if earlier.type == "tool"}
             taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
             message, broken = repaired(message, taken)
+            if is_router:  # it is asked only once, so any other call counts as "none"
+                message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
             marks.update(key=secrets.token_hex(6), broken=broken or None)
             break
         message, retry = _judge_answer(message, offer, output)
@@ -120,7 +122,9 @@ async def _prompt_context(run: Run) -> str:
             run.prompt_context = str(await call_hook(run.io, run.app.prompt_context, run.user) or "")
         except Exception as error:
             log.exception("prompt_context raised an exception.")
-            raise MentorError(f"prompt_context raised {type(error).__name__}. The log has the details.") from error
+            raise ModelError(
+                f"prompt_context raised {type(error).__name__}. The log has the details.", run.calls
+            ) from error
     return run.prompt_context or ""
 
 

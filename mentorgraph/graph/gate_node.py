@@ -116,4 +116,5 @@ def _barred(messages: Sequence[AnyMessage], turn: Turn) -> Iterator[tuple[str, A
             if is_this_turns and (
                 mark.get("outcome") == "unknown" or mark.get("cause") in ("declined", "withdrawn", "review")
             ):
+                yield call["name"], call["args"]
                 yield call["name"], mark.get("args", call["args"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from langchain_core.messages import AnyMessage
 
@@ -10,6 +11,8 @@ from mentorgraph.graph.state import stamp
 from mentorgraph.graph.turn import Turn
 from mentorgraph.graph.view import View
 from mentorgraph.limits import Limits
+
+_LARGE_TOKENS = 2_000
 
 
 @dataclass
@@ -33,7 +36,7 @@ class History:
         current = View(self.agent, self.limits).add_current(turn, subject)
         past = self._window(messages, turn, tokens, current.tokens())
         view = View(self.agent, self.limits)
-        for one in past:
+        for one in _without_poison(past):
             if not view.extend(one.view):
                 view.add_past(one.turn)
         if not view.extend(current):
@@ -64,6 +67,17 @@ class History:
         view = View(self.agent, self.limits).add_past(turn)
         known = self.memo[key] = PastTurn(messages[start:end], turn, view, view.tokens())
         return known
+
+
+def _without_poison(past: list[PastTurn]) -> list[PastTurn]:
+    """A large turn that failed, and failed the next one too, may be what the provider refuses. It is not sent again."""
+
+    def is_poison(one: PastTurn, following: PastTurn) -> bool:
+        has_written = any(stamp(result).get("recorded") for result in one.turn.results())
+        return not (one.turn.reply or following.turn.own_steps or has_written)
+
+    poison = [one for one, following in pairwise(past) if one.tokens > _LARGE_TOKENS and is_poison(one, following)]
+    return [one for one in past if not any(one is bad for bad in poison)] if poison else past
 
 
 def _last_start(agent: str, messages: Sequence[AnyMessage], turn: Turn) -> int:

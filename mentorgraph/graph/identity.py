@@ -12,6 +12,8 @@ from mentorgraph.user import User, load_user, person
 
 
 def identify(context: Any, configurable: Mapping[str, Any]) -> User | None:
+    if isinstance(context, User):
+        raise AccessDenied('Give the user as context={"user": user}.')
     given = _entry(context, "user")
     if isinstance(given, User):
         return given
@@ -33,7 +35,7 @@ def check_transcript(messages: Sequence[AnyMessage], user: User | None, thread_i
     """For checkpoints that have outlived the ledger's note of their owner. A stamp can deny, but never grant."""
     first = next((mark for mark in map(stamp, messages) if "prompt" in mark), None)
     if first and person(load_user(first.get("user"))) != person(user):
-        raise foreign_thread(thread_id)
+        raise foreign_thread(thread_id, person(user))
 
 
 def _user_of(account: Any) -> User:

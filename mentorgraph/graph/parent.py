@@ -20,8 +20,8 @@ from mentorgraph.graph.state import digest
 class ParentStep:
     """The parent's task that is running this graph."""
 
-    def __init__(self, namespace: str) -> None:
-        self.namespace = namespace
+    def __init__(self, namespace: str, *, has_keyed_resume: bool) -> None:
+        self.namespace, self._has_keyed_resume = namespace, has_keyed_resume
         self._values: list[Any] | None = None
         self._has_had_answers = False
 
@@ -40,6 +40,8 @@ class ParentStep:
             return
         spent = await run.io.storage(run.app.ledger.spent_resume, run.thread_id, self.namespace)
         await self.spend(run)
+        if self._has_keyed_resume:  # then the bare value is from a run that never reached us
+            return
         # Deeper down, a value may be left over from any step of the graphs in between.
         is_current = run.pending.pause.get("parent_step") == self.namespace and not run.pending.has_lapsed
         if is_current and spent is None and "|" not in self.namespace:

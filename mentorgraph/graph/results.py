@@ -52,6 +52,7 @@ def report(run: Run, record: CallRecord, message: AIMessage, *, before: str | No
         ok=record.status == "done",
         outcome=record.status,
         cause=record.cause,
+        recorded=bool(record.version) or None,
         args=None if asked and asked["args"] == record.args else record.args,
         trail=[_without_approver(note, record) for note in record.trail] or None,
         before=before,

@@ -15,7 +15,7 @@ from mentorgraph.events import Handoff
 from mentorgraph.graph import prompts
 from mentorgraph.graph.run import App, Run
 from mentorgraph.graph.state import stamp, tool_result
-from mentorgraph.graph.turn import Discussion, Step, Turn, previous_turn
+from mentorgraph.graph.turn import Discussion, Step, Turn, last_begun_turn
 from mentorgraph.user import User
 
 log = logging.getLogger("mentorgraph")
@@ -40,7 +40,7 @@ def next_node(app: App, user: User | None, messages: Sequence[AnyMessage], turn:
         return (speaker(app, user, turn.discussion) or app.catalog.first_node(holder)) if is_open else COORDINATOR
     if turn.own_steps:
         return COORDINATOR
-    previous = previous_turn(messages, turn)
+    previous, _ = last_begun_turn(messages, turn)
     if previous and previous.open_steps:
         return GATE
     if picked:

@@ -10,7 +10,7 @@ from mentorgraph.graph import prompts
 from mentorgraph.graph.results import message_key, proposal, report
 from mentorgraph.graph.run import Run
 from mentorgraph.graph.state import digest, stamped, tool_result
-from mentorgraph.graph.turn import Step, Turn, previous_turn, turn_ending_at
+from mentorgraph.graph.turn import Step, Turn, last_begun_turn, turn_ending_at
 from mentorgraph.storage.records import CallRecord
 
 
@@ -42,7 +42,7 @@ class Settlement:
         is_new_message = is_fresh and run.decided is None and all(record.turn_id != turn.id for record in records)
         if is_new_message:
             refuse_message_while_awaiting(run.pending)
-        last = previous_turn(self.messages, turn) if is_fresh else turn
+        last, following = last_begun_turn(self.messages, turn) if is_fresh else (turn, None)
         open_steps = last.open_steps if last else []
 
         added: list[AnyMessage] = []
@@ -61,7 +61,7 @@ class Settlement:
             return added  # that call is still live, and the rest can wait for a later run
         if last and (is_fresh or lost):
             for open_step in reversed(open_steps):
-                added += await self._close(last, open_step, before=turn.id if is_fresh else None)
+                added += await self._close(last, open_step, before=following)
         for record in lost:
             added += await self._restore(record, added, before=turn.id if is_new_message else None)
         return added

@@ -43,7 +43,7 @@ def tool_result(call_message: AIMessage, tool_call_id: str, text: str, *, ok: bo
 
 
 def merge(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]:
-    """`add_messages` for a batch of writes, in time proportional to the batch for the usual plain append.
+    """`add_messages` for a batch of writes, which goes over the thread once, not once for each write.
 
     A message stamped `before` goes in front of the message with that id. A late result reaches its call that way,
     even after a parent graph has kept it in the order of writing. One stamped `once` replaces nothing.

@@ -41,6 +41,8 @@ async def member_move(
 
     if discussion.review:
         record = await run.io.storage(run.app.ledger.find, discussion.call)
+        if record and record.review and record.review["id"] == discussion.review and "approved" in record.review:
+            return [end(record.review["approved"], record.review["reason"])]  # reached again, from an old checkpoint
         if not _is_as_recorded(run, record, discussion) or out_of_calls(run, turn):
             return [end()]
     elif out_of_calls(run, turn):
@@ -49,6 +51,8 @@ async def member_move(
     subject = prompts.review_subject(record) if record else None
     message, is_usable = await ask(Question(name, messages, turn, marks, subject), run, config)
     added: list[AnyMessage] = [message]
+    if not is_usable and not discussion.review:
+        return [message, closing(run, prompts.MODEL_FAILED, agent=team.name, stop="model_failed", tries=0)]
     if not is_usable:
         return [message, end()]
     if not message.tool_calls:

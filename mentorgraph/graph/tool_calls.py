@@ -1,6 +1,7 @@
 """Edits a model message's tool calls, in every place where providers keep them."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -120,7 +121,8 @@ def _less(block: Block, key: str) -> Block:
 
 
 def is_shallow(value: Any, depth: int = 0) -> bool:
+    """Whether a value can be stored and sent as JSON: it is not nested too deeply, and its numbers are finite."""
     if not isinstance(value, dict | list):
-        return True
+        return not isinstance(value, float) or math.isfinite(value)
     inner = value.values() if isinstance(value, dict) else value
     return depth < _MAX_DEPTH and all(is_shallow(item, depth + 1) for item in inner)

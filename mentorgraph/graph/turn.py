@@ -183,6 +183,13 @@ def previous_turn(messages: Sequence[AnyMessage], turn: Turn) -> Turn | None:
     return turn_ending_at(messages, turn.start) if turn.start else None
 
 
+def last_begun_turn(messages: Sequence[AnyMessage], turn: Turn) -> tuple[Turn | None, str]:
+    """The last earlier turn in which an agent moved, and the id of the user's message that follows it."""
+    while (earlier := previous_turn(messages, turn)) and not earlier.steps:
+        turn = earlier
+    return earlier, turn.id
+
+
 def turns(messages: Sequence[AnyMessage], start: int = 0, end: int | None = None) -> list[Turn]:
     end = len(messages) if end is None else end
     starts = [i for i in range(start, end) if i == start or messages[i].type == "human"]

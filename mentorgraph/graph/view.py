@@ -49,7 +49,9 @@ class View:
         return sum(len(str(text).encode()) for text in texts) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(texts)
 
     def _add(self, turn: Turn, *, is_current: bool) -> None:
-        if turn.message:
+        if turn.message and len(turn.message.text) > self._limits.message_chars:  # a parent keeps what we refused
+            self.messages.append(HumanMessage(prompts.cut(turn.message.text, self._limits.message_chars // 100)))
+        elif turn.message:
             self.messages.append(_unnamed(turn.message))
         write = self._for_coordinator if self.agent == COORDINATOR else self._for_specialist
         self.messages += write(turn, is_current=is_current)
@@ -78,7 +80,7 @@ class View:
         elif turn.queue and turn.queue[0].request and self.agent.startswith(f"{turn.queue[0].agent}."):
             yield from _note(turn, turn.queue[0])
         for step in turn.discussion.steps if turn.discussion else ():
-            if step.agent == self.agent:
+            if step.agent == self.agent and not _is_on_record(step):
                 yield from self._exchange(step, step.message.tool_calls) if step.message.tool_calls else _spoken(step)
             elif not step.message.tool_calls:
                 yield HumanMessage(prompts.remark(step.agent, step.message.text))
@@ -128,11 +130,14 @@ class View:
 
 
 def _outside_discussions(turn: Turn) -> Iterator[Step]:
-    """Of a discussion only the verdict is carried on, and any call of a member's that ended later than its turn."""
+    """Of a discussion only the verdict is carried on, with any write that a member made or was denied."""
     for step in turn.steps:
-        is_late = step.job and any(stamp(result).get("before") for result in step.results.values())
-        if step.discussion is None or is_late:
+        if step.discussion is None or _is_on_record(step):
             yield step
+
+
+def _is_on_record(step: Step) -> bool:
+    return step.job is not None and any(stamp(result).get("recorded") for result in step.results.values())
 
 
 def _report(turn: Turn, origin: str) -> str:

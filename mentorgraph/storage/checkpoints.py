@@ -105,7 +105,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         is_loaded = loaded and loaded.checkpoint["id"] == config["configurable"].get("checkpoint_id")
         if loaded and recent and is_loaded and channels == [recent.name]:
             with self.in_use():
-                _, messages, self.memo = recent.load(self.saver, loaded)
+                _, messages, self.memo, _ = recent.load(self.saver, loaded)
             return {recent.name: {"seed": messages, "writes": []}}
         return dict(self._call("get_delta_channel_history", config=config, channels=channels))
 

@@ -152,9 +152,11 @@ def check_owner(execute: Execute, thread_id: str, owner: tuple[str, str]) -> boo
     """Raise if the thread is someone else's. Otherwise say whether it exists."""
     stored = execute("SELECT tenant, owner FROM mentorgraph_threads WHERE id = ?", thread_id)
     if stored and stored != [owner]:
-        raise foreign_thread(thread_id)
+        raise foreign_thread(thread_id, owner)
     return bool(stored)
 
 
-def foreign_thread(thread_id: str) -> AccessDenied:
+def foreign_thread(thread_id: str, caller: tuple[str, str]) -> AccessDenied:
+    if not any(caller):
+        return AccessDenied(f"Thread {thread_id!r} belongs to someone else, and this call named no user.")
     return AccessDenied(f"Thread {thread_id!r} belongs to someone else. Use a thread of your own, or start a new one.")

@@ -8,7 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
-_MAX_MESSAGES = 20_000
+_MAX_BYTES = 64_000_000
+_BYTES_A_MESSAGE = 3_000
 _MAX_CHECKPOINTS_BEHIND = 32
 
 
@@ -18,6 +19,7 @@ class Entry(NamedTuple):
     checkpoint_id: str
     messages: list[Any]
     memo: dict[Any, Any]
+    size: int
 
 
 class RecentThreads:
@@ -35,14 +37,16 @@ class RecentThreads:
         seed, writes = self._catch_up(saver, target, earlier) or self._read(saver, target.config)
         channel = self._channel.from_checkpoint(seed)
         channel.replay_writes(writes)
-        entry = Entry(target.checkpoint["id"], channel.get(), earlier.memo if earlier else {})
+        messages, (_, known, memo, size) = channel.get(), earlier or Entry("", [], {}, 0)
+        size += sum(_BYTES_A_MESSAGE + len(str(message.content)) for message in messages[len(known) :])
+        entry = Entry(target.checkpoint["id"], messages, memo, size)
         self._keep(thread_id, entry)
         return entry
 
     def forget(self, thread_id: str) -> Entry | None:
         with self._lock:
             entry = self._entries.pop(thread_id, None)
-            self._size -= len(entry.messages) if entry else 0
+            self._size -= entry.size if entry else 0
             return entry
 
     def _catch_up(
@@ -65,6 +69,6 @@ class RecentThreads:
     def _keep(self, thread_id: str, entry: Entry) -> None:
         with self._lock:
             if self._entries.setdefault(thread_id, entry) is entry:
-                self._size += len(entry.messages)
-            while self._size > _MAX_MESSAGES and len(self._entries) > 1:
-                self._size -= len(self._entries.popitem(last=False)[1].messages)
+                self._size += entry.size
+            while self._size > _MAX_BYTES and len(self._entries) > 1:
+                self._size -= self._entries.popitem(last=False)[1].size

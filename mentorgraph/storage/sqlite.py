@@ -38,6 +38,8 @@ class Sqlite(Database):
         self._path = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
         if not (create or os.path.isfile(self._path)):
             raise StorageError(f"There is no database at {self._path}.")
+        if path != MEMORY and not os.path.isdir(folder := os.path.dirname(self._path)):
+            raise self._unusable(f"there is no folder {folder}")
         self._lock = threading.RLock()
         self._is_in_use = self._is_closed = False
         with self._errors():

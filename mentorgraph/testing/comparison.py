@@ -19,7 +19,7 @@ _GAVE_UP = frozenset({"limit", "model_failed"})
 _CAUSES = {
     "no_such_action": "the agent has no such action",
     "roles": "the user lacks a required role",
-    "undecidable": "the check failed, or no approver can be asked",
+    "undecidable": "the check failed (if it reads User.data, supply users), or no approver can be asked",
     "exception": "it raised an exception",
     "review": "the team did not approve",
     "repeat": "it repeats a declined or unknown call",

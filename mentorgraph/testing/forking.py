@@ -7,7 +7,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from mentorgraph.chat import Chat
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput
-from mentorgraph.mentor import Mentor
+from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.testing.player import HARMLESS, Player, Users
 from mentorgraph.testing.recording import Recording, RecordingError, as_recording
 from mentorgraph.testing.replaying import Source
@@ -53,6 +53,7 @@ async def afork(
 async def _fork(
     io: Driver, recording: Recording, mentor: Mentor, message: int | None, decision: int | None, user: User | None
 ) -> Fork:
+    require_mentor(mentor, "A fork")
     if message is not None and decision is not None:
         raise InvalidInput("Give before_message or before_decision, not both.")
     if not isinstance(user, User | None):

@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, suggest
-from mentorgraph.mentor import Mentor
+from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.opening import open_database
 from mentorgraph.testing.comparison import place
@@ -76,12 +76,15 @@ class _Replay:
 
     @classmethod
     def of(cls, io: Driver, recording: Source, mentor: Mentor, options: Options) -> "_Replay":
+        require_mentor(mentor, "A replay")
         for name in options.keys() - Options.__optional_keys__:
             raise InvalidInput(f"A replay has no option {name!r}. {suggest(name, Options.__optional_keys__)}")
         allow = options.get("allow", ())
         allowed = {allow} if isinstance(allow, str) else set(allow)
         for kind in allowed - set(get_args(Allowable)):
-            raise InvalidInput(f"A difference of kind {kind!r} cannot be allowed. {suggest(kind, get_args(Allowable))}")
+            raise InvalidInput(
+                f"A difference of kind {kind!r} cannot be allowed. Choose from: {', '.join(get_args(Allowable))}."
+            )
         return cls(
             io,
             as_recording(recording),

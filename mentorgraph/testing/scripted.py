@@ -42,12 +42,19 @@ Step = str | ToolCall | Sequence[str | ToolCall] | AIMessage | BaseException | C
 
 def call(action: str, /, **args: Any) -> ToolCall:
     """A step in which the model calls an action."""
+    _require_name(action, "call")
     return ToolCall(name=action, args=args, id=None, type="tool_call")
 
 
 def route(specialist: str | None, request: str = "") -> ToolCall:
     """A step in which the model hands a request to a specialist. Under `ModelRouter`, the coordinator names None."""
+    _require_name("" if specialist is None else specialist, "route")
     return call(ROUTE_TOOL, **({"specialist": specialist} if specialist else {}), request=request)
+
+
+def _require_name(given: object, step: str) -> None:
+    if not isinstance(given, str):
+        raise ScriptError(f'{step} takes a name as text, as in {step}("{getattr(given, "__name__", "...")}").')
 
 
 class ScriptedModel(BaseChatModel):
@@ -127,13 +134,17 @@ class ScriptedModel(BaseChatModel):
         yield ChatGenerationChunk(message=last)
 
 
+def _is_call(part: object) -> bool:
+    return isinstance(part, dict) and {"name", "args"} <= part.keys()
+
+
 def _as_message(step: Any, number: int) -> AIMessage:
     if isinstance(step, BaseException):
         raise step
     if isinstance(step, AIMessage):
         return step.model_copy(deep=True)
     parts = [step] if isinstance(step, str | dict) else step
-    if not isinstance(parts, list | tuple) or not all(isinstance(part, str | dict) for part in parts):
+    if not isinstance(parts, list | tuple) or not all(isinstance(part, str) or _is_call(part) for part in parts):
         raise ScriptError(
             f"Step {number} of the script must be text, a call, a list of those or an AIMessage: {step!r}"
         )

@@ -8,7 +8,7 @@ from ag_ui.core import RunAgentInput
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from mentorgraph import errors
-from mentorgraph.mentor import Mentor
+from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.user import User
 from mentorgraph.web import incoming, outgoing
 from mentorgraph.web.stream import RunResponse
@@ -35,6 +35,7 @@ def create_router(
 
     `current_user` is a FastAPI dependency that gives the authenticated `User`, or None if there is none.
     """
+    require_mentor(mentor, "create_router")
     if not callable(current_user):
         raise errors.DefinitionError(
             "current_user must be a FastAPI dependency: the function itself, without Depends(...) around it."

@@ -35,7 +35,9 @@ def check(request):
         for call in message.get("tool_calls", []):
             assert call["id"] and call["id"] not in seen, "a blank or repeated id"
             assert NAME.fullmatch(call["function"]["name"]), "a bad name in a call"
-            assert isinstance(json.loads(call["function"]["arguments"]), dict), "arguments are no object"
+            assert isinstance(json.loads(call["function"]["arguments"], parse_constant=int), dict), (
+                "arguments are no object"
+            )
             seen.add(call["id"])
             awaited.add(call["id"])
     assert not awaited, "a call without its result"

@@ -22,6 +22,7 @@ from pydantic.alias_generators import to_camel
 
 from mentorgraph.errors import suggest
 
+_USUAL_SLIPS = {"roles": "requiredRoles", "temperature": "model.options.temperature", "prompt": "instructions"}
 _ENV_NAME = r"=\s*Env\.(\w+)\s*"
 
 
@@ -37,6 +38,8 @@ class StrayKey:
         if self.key in spellings:
             same = " and ".join(key for key, field in spellings.items() if field == spellings[self.key])
             return f"{same} are the same key. Keep one of them."
+        if (home := _USUAL_SLIPS.get(self.key)) and "instructions" in spellings:
+            return f"unknown key. Did you mean {home!r}?"
         usual = {field: key for key, field in reversed(spellings.items())}
         return f"unknown key. {suggest(self.key[:60], usual.values())} {self.section.about_unknown_keys}".strip()
 
