@@ -534,3 +534,12 @@ def test_a_factory_may_yield_and_a_returned_action_error_is_no_success(do):
 
     reply, model = run(do, call("save"), actions=[save], services={Session: per_call(session)})
     assert (outcomes(reply), told(model), log) == ([("save", "failed")], "Failed: No Session.", ["closed"])
+
+
+def test_an_optional_argument_is_offered_plainly_and_still_takes_null(do):
+    def find(size: Annotated[int | None, "The size"] = None):
+        """Find."""
+
+    reply, model = run(do, call("find", size=None), actions=[find])
+    assert parameters(model)["properties"] == {"size": {"type": "integer", "description": "The size"}}
+    assert outcomes(reply) == [("find", "done")]

@@ -60,6 +60,7 @@ class ModelArguments:
         if "$defs" in schema:
             schema = dereference_refs(schema)
         outline = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
+        outline["properties"] = {name: _plain_if_optional(of) for name, of in outline["properties"].items()}
         self.schema: Json = without(outline, "title")
         _refuse_what_cannot_be_shown(model, where)
 
@@ -141,6 +142,14 @@ def _field(parameter: inspect.Parameter, description: str | None, where: str) ->
     own = (note if isinstance(note, str) else getattr(note, "description", None) for note in notes)
     options: dict[str, Any] = {} if default is parameter.empty else {"default": default}
     return hint, Field(alias=parameter.name, description=next(filter(None, own), description), **options)
+
+
+def _plain_if_optional(schema: Json) -> Json:
+    """`X | None = None` as just `X`, which may be left out. Some servers hide what is inside `anyOf` from the model."""
+    options = schema.get("anyOf", [])
+    if len(options) != 2 or options[1] != {"type": "null"} or schema.get("default", ...) is not None:
+        return schema
+    return {**options[0], **{key: value for key, value in schema.items() if key not in ("anyOf", "default")}}
 
 
 def _refuse_what_cannot_be_shown(model: type[BaseModel], where: str) -> None:

@@ -45,13 +45,14 @@ _NOT_STORED = {"token_usage", "usage", "logprobs", "headers", "system_fingerprin
 
 @dataclass(frozen=True)
 class Question:
-    """`marks` go into the reply's stamp, and `subject` is the call that a reviewer is to judge."""
+    """`marks` go into the reply's stamp. A member gets a `cue` and, in a review, the call to judge as `subject`."""
 
     agent: str
     messages: Sequence[AnyMessage]
     turn: Turn
     marks: Mapping[str, Any] = field(default_factory=dict)
     subject: str | None = None
+    cue: str | None = None
 
 
 def out_of_calls(run: Run, turn: Turn) -> bool:
@@ -69,6 +70,8 @@ async def ask(question: Question, run: Run, config: RunnableConfig) -> tuple[AIM
     history = History(name, app.limits, run.checkpointer.memo if run.checkpointer else {})
     view, since = history.view(messages, turn, _budget(app, name), question.subject)
     seen = [HumanMessage(turn.queue[0].request or "")] if is_router else view.messages
+    if question.cue and seen[-1].type != "tool":
+        seen = [*seen, HumanMessage(question.cue)]
 
     output = None if is_router else app.catalog.agents[name].definition.output
     speaks = speaks_to_user(app, name, turn)

@@ -13,7 +13,10 @@ LIMIT_REACHED = "I stopped, as this request took too many steps. Please try agai
 MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
 NO_VERDICT = "The team reached no verdict."
 
-EMPTY_REPLY = "Your reply was empty or unreadable. Call a tool, with a JSON object of arguments, or answer the user."
+EMPTY_REPLY = (
+    "Your reply was empty or unreadable. Call one of your own tools, with a JSON object of arguments. "
+    "If none of them fits, tell the user so in plain words."
+)
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
 CONTINUE = "Continue with the user's request."
 BROKEN_JSON = "the arguments were not a complete JSON object"
@@ -38,10 +41,8 @@ def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]
                 f"Only they can look things up or make changes in their areas.\n{_listing(others)}"
             )
     elif team:
-        is_lead = agent.name == team.members[-1]
-        duty = f"Decide by calling {VERDICT_TOOL}." if is_lead else "Tell the team what you find, in a few sentences."
         parts = [f"You are {agent.name}, in a team that does this: {definition.description}"]
-        parts.append(f"{definition.instructions}\n{duty}")
+        parts.append(definition.instructions or "")
     else:
         writes = [action.name for action in agent.actions.values() if not (action.read_only or action.name in closed)]
         changes = f" Nothing changes unless you call one of: {', '.join(writes)}." if writes else ""
@@ -102,6 +103,14 @@ VERDICT = tool(
 
 def review_subject(record: CallRecord) -> str:
     return f"Review this call, which has not run yet: {record.action} {_json(record.args)}"
+
+
+def cue(agent: Agent, team: Team) -> str:
+    """Ends a member's request. Without it, a small model sets about the user's request instead of judging it."""
+    if agent.name == team.members[-1]:
+        return f"(Your turn. {agent.definition.instructions} Decide by calling {VERDICT_TOOL}.)"
+    tools = f"Your only tools: {', '.join(agent.actions)}. " if agent.actions else ""
+    return f"(Your turn. {agent.definition.instructions} {tools}Then tell the team what you found, briefly.)"
 
 
 def remark(agent: str, text: str) -> str:

@@ -49,7 +49,8 @@ async def member_move(
         return [closing(run, prompts.LIMIT_REACHED, agent=team.name, stop="limit", tries=0)]
 
     subject = prompts.review_subject(record) if record else None
-    message, is_usable = await ask(Question(name, messages, turn, marks, subject), run, config)
+    cue = prompts.cue(run.app.catalog.agents[name], team)
+    message, is_usable = await ask(Question(name, messages, turn, marks, subject, cue), run, config)
     added: list[AnyMessage] = [message]
     if not is_usable and not discussion.review:
         return [message, closing(run, prompts.MODEL_FAILED, agent=team.name, stop="model_failed", tries=0)]
