@@ -322,3 +322,10 @@ async def test_a_hosts_async_checkpointer_serves_async_runs(desk, tmp_path):
         desk.model.add(TO_CASES, CLOSE, "Closed.")
         await chat.aapprove((await chat.asend("Close C-1")).pending.id)
         assert (desk.closes(), len(await chat.ahistory())) == (1, 2)
+
+
+def test_changing_the_returned_state_changes_no_later_turn(desk):
+    desk.model.add(*"abc")
+    say(desk.mentor.graph, "0")
+    say(desk.mentor.graph, "1")["messages"][0].content = "changed"
+    assert [message.text for message in say(desk.mentor.graph, "2")["messages"]] == list("0a1b2c")

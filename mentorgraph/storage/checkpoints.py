@@ -1,5 +1,6 @@
 """One checkpointer for sync and async runs, which stores nothing for a run that has lost its thread."""
 
+import pickle
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
     recent: RecentThreads | None = None
     lease: Lease | None = None
     is_for_chat: bool = False
-    """A chat shows nobody its state, so its messages may come from `recent`, and its stores may wait for `flush`."""
+    """A chat shows nobody its state, so it needs no copy of what `recent` holds, and its stores wait for `flush`."""
     _deferred: list[Callable[[Any], Any]] = field(default_factory=list, init=False)
     _loaded: CheckpointTuple | None = field(default=None, init=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
@@ -94,7 +95,7 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         return self._noted(found)
 
     def _noted(self, found: CheckpointTuple | None) -> CheckpointTuple | None:
-        if self.is_for_chat:
+        if self.lease:
             self._loaded = found
         return found
 
@@ -105,7 +106,11 @@ class Checkpointer(BaseCheckpointSaver[Any]):
         is_loaded = loaded and loaded.checkpoint["id"] == config["configurable"].get("checkpoint_id")
         if loaded and recent and is_loaded and channels == [recent.name]:
             with self.in_use():
-                _, messages, self.memo, _ = recent.load(self.saver, loaded)
+                _, messages, memo, _ = recent.load(self.saver, loaded)
+            if self.is_for_chat:
+                self.memo = memo
+            else:
+                messages = pickle.loads(pickle.dumps(messages))  # a deep copy, several times as fast as `deepcopy`
             return {recent.name: {"seed": messages, "writes": []}}
         return dict(self._call("get_delta_channel_history", config=config, channels=channels))
 
