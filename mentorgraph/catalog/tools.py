@@ -98,7 +98,7 @@ def _arguments(tool: BaseTool, services: Services, where: str) -> tuple[Argument
         if name not in shown.model_fields and InjectedToolCallId not in info.metadata
     ]
     # Only the whole schema has the tool's own validators, so its injected fields are made optional instead.
-    optional: Any = (Annotated[Any, SkipJsonSchema()], None)
+    optional: Any = (Annotated[Any, SkipJsonSchema()], None)  # type: ignore[type-arg]
     injected = dict.fromkeys(whole.model_fields.keys() - shown.model_fields.keys(), optional)
     model = create_model(whole.__name__, __base__=whole, **injected) if injected else whole
     return ModelArguments(model, where), services.wire_all(hidden, where)
