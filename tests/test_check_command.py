@@ -74,7 +74,13 @@ def test_an_app_is_shown_as_who_can_do_what_without_a_model_call(check, attribut
     assert code == 0 and sys.modules["checked_app"].model.requests == []
     for row in (
         ["CaseSpecialist", "get_case", "anyone", "nobody (read-only)", "CaseSpecialist"],
-        ["CaseSpecialist", "add_note", "Agents or Supervisors", "the requester", "CaseSpecialist"],
+        [
+            "CaseSpecialist",
+            "add_note",
+            "Agents or Supervisors",
+            "the requester, unless its check asks for more",
+            "CaseSpecialist",
+        ],
         [
             "Billing",
             "refund",
@@ -82,8 +88,8 @@ def test_an_app_is_shown_as_who_can_do_what_without_a_model_call(check, attribut
             "Review reviews, then a second person: Finance",
             "Billing",
         ],
-        ["Helper", "close_case", "Agents and Supervisors", "the requester", source],
-        ["Helper", "add_note", "Agents", "the requester", source],
+        ["Helper", "close_case", "Agents and Supervisors", "the requester, unless its check asks for more", source],
+        ["Helper", "add_note", "Agents", "the requester, unless its check asks for more", source],
     ):
         assert row in table(output)
 

@@ -207,7 +207,7 @@ def test_a_write_is_reported_before_the_error_that_follows_it(desk, site):
 
 
 def test_another_failure_in_mid_stream_names_nothing(desk):
-    desk.rebuild(prompt_context=lambda user: {}["secret"])
+    desk.model.add(lambda request: desk.mentor.close() or "Hello.")
     last = Site(desk).run(saying("Hello"))[-1]
     assert last == {"type": "RUN_ERROR", "code": "internal_error", "message": "The run failed on the server."}
 

@@ -67,9 +67,9 @@ def scripted_model() -> ScriptedModel:
 def _respond(request: Request) -> Step:
     last, instructions = request.messages[-1], request.messages[0].text
     if instructions.startswith("You are CaseReview.analyst"):
-        return _report(last)
+        return _report(last if isinstance(last, ToolMessage) else request.messages[-2])  # the last is then its cue
     if instructions.startswith("You are CaseReview.manager"):
-        return _judge(subject=request.messages[-2].text, report=last.text)
+        return _judge(subject=request.messages[-3].text, report=request.messages[-2].text)
     if isinstance(last, ToolMessage):
         return _answer(last)
     prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text), None)

@@ -76,6 +76,7 @@ class _Replay:
 
     @classmethod
     def of(cls, io: Driver, recording: Source, mentor: Mentor, options: Options) -> "_Replay":
+        recording = as_recording(recording)
         require_mentor(mentor, "A replay")
         for name in options.keys() - Options.__optional_keys__:
             raise InvalidInput(f"A replay has no option {name!r}. {suggest(name, Options.__optional_keys__)}")
@@ -87,7 +88,7 @@ class _Replay:
             )
         return cls(
             io,
-            as_recording(recording),
+            recording,
             mentor,
             options.get("real_model", False),
             options.get("real_actions", False),
