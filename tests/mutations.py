@@ -55,7 +55,7 @@ CHECKS = [
         'record.status == "pending"',
         TRAPS,
     ),
-    ("owner", "storage/leases.py", "t.tenant = excluded.tenant AND t.owner = excluded.owner AND ", "", GATE),
+    ("owner", "storage/leases.py", "t.tenant = excluded.tenant AND t.owner = excluded.owner", "1 = 1", GATE),
     ("one run at a time", "storage/leases.py", "(t.lease_until < {now} OR", "(1 = 1 OR", GATE),
     ("spent bare resume", "graph/parent.py", "is_current and spent is None", "is_current", PARENT),
     ("early bare resume", "graph/pause.py", 'record.pause.get("task") == task', "True", PARENT),

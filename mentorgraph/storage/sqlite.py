@@ -57,7 +57,7 @@ class Sqlite(Database):
 
     def _open(self) -> sqlite3.Connection:
         connection = self._connection = sqlite3.connect(
-            self._path, WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False, factory=_Connection
+            self._path, timeout=WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False, factory=_Connection
         )
         self._disconnect = weakref.finalize(self, connection.close)
         self._is_durable: bool | None = None
