@@ -51,8 +51,8 @@ CHECKS = [
     (
         "finished call",
         "gate/gate.py",
-        'record.status not in ("proposed", "reviewing", "approved")',
-        'record.status == "pending"',
+        "if record.has_lapsed:",
+        'if (record := replace(record, status="approved") if record.is_finished else record).has_lapsed:',
         TRAPS,
     ),
     ("owner", "storage/leases.py", "t.tenant = excluded.tenant AND t.owner = excluded.owner", "1 = 1", GATE),
