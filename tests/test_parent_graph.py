@@ -168,7 +168,8 @@ def test_a_second_persons_decision_takes_effect_on_the_hosts_next_run(desk, next
     assert ran == [1]
 
 
-def test_a_keyed_decision_overrides_a_bare_one_that_never_reached_us(desk):
+@pytest.mark.parametrize("runs_between", [0, 1])
+def test_a_bare_approval_that_the_hosts_own_node_refused_is_void(desk, do, runs_between):
     inner = desk.rebuild(database=":memory:").compile()
 
     def guarded(state, runtime):
@@ -180,6 +181,8 @@ def test_a_keyed_decision_overrides_a_bare_one_that_never_reached_us(desk):
     pause = paused(desk, parent, CLOSE, "Not closed.")
     with pytest.raises(PermissionError):
         resume(parent, APPROVE, ALEX)
+    for _ in range(runs_between):
+        assert "__interrupt__" in do(parent.invoke, None, THREAD, **AS_SAM)
     assert resume(parent, {pause.id: REJECT})["messages"][-1].text == "Not closed."
     assert desk.closes() == 0
 
@@ -190,3 +193,12 @@ def test_a_message_that_was_refused_as_too_long_is_not_sent_later(desk, parent):
     desk.model.add("Hello.")
     say(parent, "Hi")
     assert sum(len(message.text) for message in desk.model.requests[0].messages) < 5_000
+
+
+def test_a_keyed_decision_overrides_a_bare_one_whose_stream_was_dropped(desk, parent):
+    pause = paused(desk, parent, CLOSE, "Not closed.")
+    dropped = parent.stream(Command(resume=APPROVE), THREAD, stream_mode="values", **AS_SAM)
+    next(dropped)
+    dropped.close()
+    resume(parent, {pause.id: REJECT})
+    assert (desk.closes(), desk.mentor.audit()[0].outcome) == (0, "rejected")

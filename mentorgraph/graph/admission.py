@@ -45,9 +45,9 @@ class Admission:
         configurable = _configurable(graph.config, config)
         runtime = runtime_in({"configurable": configurable})
         task = runtime.execution_info if runtime else None
-        is_keyed = any(map(_is_keyed, configurable.values()))
-        self._parent = ParentStep(configurable.get("checkpoint_ns", ""), has_keyed_resume=is_keyed) if task else None
         hosts_saver = next((value for value in configurable.values() if isinstance(value, BaseCheckpointSaver)), None)
+        is_keyed, namespace = any(map(_is_keyed, configurable.values())), configurable.get("checkpoint_ns", "")
+        self._parent = ParentStep(namespace, task, hosts_saver, has_keyed_resume=is_keyed) if task else None
         own_saver = graph.checkpointer if isinstance(graph.checkpointer, BaseCheckpointSaver) else None
         self._saver = hosts_saver or (None if task else own_saver)
         if hosts_saver and not app.has_named_database:
