@@ -75,10 +75,12 @@ def is_noticed(file: str, code: str, replacement: str, tests: str) -> bool:
 
 
 if __name__ == "__main__":
+    chosen = [check for check in CHECKS if all(word in check[0] for word in sys.argv[1:])]
+    for tests in sorted({check[-1] for check in chosen}):
+        assert not is_noticed("gate/gate.py", "", "", tests), f"{tests} fails with nothing removed"
     missed = 0
-    for name, *mutation in CHECKS:
-        if all(word in name for word in sys.argv[1:]):
-            noticed = is_noticed(*mutation)
-            missed += not noticed
-            print(f"{'noticed' if noticed else 'MISSED '}  {name}", flush=True)
+    for name, *mutation in chosen:
+        noticed = is_noticed(*mutation)
+        missed += not noticed
+        print(f"{'noticed' if noticed else 'MISSED '}  {name}", flush=True)
     sys.exit(bool(missed))
