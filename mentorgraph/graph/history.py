@@ -73,11 +73,11 @@ def _without_poison(past: list[PastTurn]) -> list[PastTurn]:
     """A large turn that failed, and failed the next one too, may be what the provider refuses. It is not sent again."""
 
     def is_poison(one: PastTurn, following: PastTurn) -> bool:
-        has_written = any(stamp(result).get("recorded") for result in one.turn.results())
-        return not (one.turn.reply or following.turn.own_steps or has_written)
+        if one.tokens <= _LARGE_TOKENS or one.turn.reply or following.turn.own_steps:
+            return False
+        return not any(stamp(result).get("recorded") for result in one.turn.results())
 
-    poison = [one for one, following in pairwise(past) if one.tokens > _LARGE_TOKENS and is_poison(one, following)]
-    return [one for one in past if not any(one is bad for bad in poison)] if poison else past
+    return [*(one for one, following in pairwise(past) if not is_poison(one, following)), *past[-1:]]
 
 
 def _last_start(agent: str, messages: Sequence[AnyMessage], turn: Turn) -> int:
