@@ -9,6 +9,13 @@ from support.desk import Desk
 from support.provider import Provider
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_postgres_half = getattr(item, "callspec", None) and item.callspec.params.get("database") == "postgres"
+        if is_postgres_half or "postgres_url" in getattr(item, "fixturenames", ()):
+            item.add_marker("slow")
+
+
 @pytest.fixture
 def postgres_url():
     """A schema of its own on the server that MENTORGRAPH_TEST_POSTGRES names."""

@@ -178,7 +178,7 @@ def _action(
         description=description,
         arguments=arguments,
         body=body,
-        check=None if mark.check is None else _check(mark.check, mark.scope, arguments, services, where),
+        checks=() if mark.check is None else (_check(mark.check, mark.scope, arguments, services, where),),
         read_only=mark.read_only,
         requires_confirmation=confirms or bool(mark.approver_roles),
         role_lists=tuple(dict.fromkeys(frozenset(roles) for roles in (mark.required_roles, *agent_roles) if roles)),

@@ -42,6 +42,7 @@ def build_catalog(
     toolbox: Iterable[Any],
     instructions: str | None,
     services: Mapping[Any, Any],
+    check: Any = None,
 ) -> Catalog:
     builder = _Builder(model, Services(services))
     for item in agents:

@@ -28,6 +28,13 @@ class CallContext:
 
     id: str
     thread_id: str
+    action: str = ""
+    on_progress: Callable[[str, float | None], None] | None = field(default=None, repr=False, compare=False)
+
+    def progress(self, text: str, fraction: float | None = None) -> None:
+        """Tell the user how far the work has got. It never blocks, and may be called from any thread."""
+        if self.on_progress:
+            self.on_progress(text, fraction)
 
 
 @dataclass(frozen=True, init=False)
@@ -36,10 +43,14 @@ class Confirm:
 
     description: str
     approver_roles: frozenset[str]
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
 
-    def __init__(self, description: str = "", *, approver_roles: Iterable[str] = ()) -> None:
+    def __init__(
+        self, description: str = "", *, approver_roles: Iterable[str] = (), before: Any = None, after: Any = None
+    ) -> None:
         roles = frozenset(names(approver_roles, "approver_roles of a Confirm"))
-        vars(self).update(description=str(description), approver_roles=roles)
+        vars(self).update(description=str(description), approver_roles=roles, before=before, after=after)
 
 
 @dataclass(frozen=True)

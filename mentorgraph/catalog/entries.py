@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
 from mentorgraph.catalog.arguments import Arguments, Json, Validated, without
 from mentorgraph.catalog.injection import Injector, Services
+from mentorgraph.catalog.results import Result, present
 from mentorgraph.user import User, holds
 
 COORDINATOR = "coordinator"
@@ -25,6 +27,8 @@ class HostCode:
     prepare: Callable[[Injector, Validated], Awaitable[Callable[[], Any]]]
     is_async: bool = False
     needs_user: bool = False
+    present: Callable[[Any], Result] = present
+    """Turns what a body returned into its result. It runs while the call's services are still open."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Action:
     description: str
     arguments: Arguments
     body: HostCode
-    check: HostCode | None
+    checks: tuple[HostCode, ...]
     read_only: bool
     requires_confirmation: bool
     role_lists: tuple[frozenset[str], ...]
@@ -43,10 +47,13 @@ class Action:
     reviewed_by: str | None
     source: str
     traces_itself: bool = False
+    timeout: timedelta | None = None
+    untrusted: bool = False
+    show_result: bool = False
 
     @property
     def needs_user(self) -> bool:
-        return self.body.needs_user or bool(self.check and self.check.needs_user) or bool(self.approver_roles)
+        return any(code.needs_user for code in (self.body, *self.checks)) or bool(self.approver_roles)
 
     def open_to(self, user: User | None) -> bool:
         return holds(user, *self.role_lists) and not (user is None and self.needs_user)
@@ -58,7 +65,7 @@ class Action:
             "confirmation": self.requires_confirmation,
             "approver_roles": sorted(self.approver_roles),
             "reviewed_by": self.reviewed_by,
-            "check": self.check is not None,
+            "check": bool(self.checks),
             "arguments": without(self.arguments.schema, "description", "title", "examples"),
         }
 

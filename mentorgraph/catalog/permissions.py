@@ -55,7 +55,7 @@ def _person(action: Action) -> str:
     if action.approver_roles:
         return f"a second person: {describe_roles([action.approver_roles])}"
     if action.requires_confirmation:
-        return "the requester, unless its check asks for more" if action.check else "the requester"
-    if action.check:
+        return "the requester, unless its check asks for more" if action.checks else "the requester"
+    if action.checks:
         return "only if its check asks" + (" (read-only)" if action.read_only else "")
     return "nobody (read-only)" if action.read_only else "nobody"

@@ -1,21 +1,16 @@
 """Runs the host's own code for one call, inside its per-call services."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
-
-from pydantic_core import to_json
 
 from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.decorators import CallContext
 from mentorgraph.catalog.entries import HostCode
 from mentorgraph.catalog.injection import Injector, Services
 from mentorgraph.drivers import Driver, OnLoop, OnThread
-from mentorgraph.errors import ActionError
-from mentorgraph.text import storable
 from mentorgraph.user import User
 
 
@@ -48,7 +43,7 @@ async def attempt(
                     call = await code.prepare(injector, arguments)
                     made.started = True
                     result = await injector.resolve(call())
-                    if isinstance(result, ActionError):  # returned, where it was meant to be raised
+                    if isinstance(result, Exception):  # returned, where it was meant to be raised
                         raise result
                     made.value = convert(result)
                 except Exception as error:
@@ -65,14 +60,3 @@ async def attempt(
 
     await io.host(work, is_async=code.is_async)
     return made
-
-
-def as_text(result: Any) -> str:
-    """A result as a model is shown it: text as it is, and anything else as JSON."""
-    if isinstance(result, str):
-        return storable(result)
-    try:
-        return to_json(result, fallback=str, inf_nan_mode="strings").decode()
-    except ValueError:
-        # Bytes that are no text, or a cycle. The call is done all the same, and must not be reported otherwise.
-        return json.dumps(str(result))

@@ -13,10 +13,11 @@ from langgraph.errors import GraphBubbleUp
 from mentorgraph.catalog.arguments import BadArguments, Validated
 from mentorgraph.catalog.decorators import CallContext, Confirm
 from mentorgraph.catalog.entries import Action, Catalog, HostCode
+from mentorgraph.catalog.results import UnreadableResult
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import ActionError
 from mentorgraph.gate.decisions import may_approve
-from mentorgraph.gate.execution import Attempt, as_text, attempt
+from mentorgraph.gate.execution import Attempt, attempt
 from mentorgraph.limits import Limits
 from mentorgraph.reply import Outcome
 from mentorgraph.storage.leases import Lease
@@ -96,10 +97,10 @@ class Gate:
         return await self.io.storage(self.ledger.save, self.lease, record)
 
     async def _check(self, record: CallRecord, action: Action, given: Validated) -> tuple[CallRecord, Confirm | None]:
-        if action.check is None:
+        if not action.checks:
             return record, None
         # Values of its own, so that a check cannot change what runs after it was shown.
-        made = await self._attempt(action.check, _revalidate(record, action) or given, record, _only_confirm)
+        made = await self._attempt(action.checks[0], _revalidate(record, action) or given, record, _only_confirm)
         noted: dict[str, Any]
         if isinstance(made.error, ActionError):
             record = finished(record, "refused", "action_error", str(made.error))
@@ -139,6 +140,15 @@ class Gate:
         return await self.io.storage(self.ledger.save_outcome, ended, self.lease)
 
     async def _run(self, record: CallRecord, action: Action, arguments: Validated) -> CallRecord:
+        def as_text(value: Any) -> str:
+            try:
+                return action.body.present(value).text
+            except UnreadableResult as error:
+                log.error("The result of %s cannot be shown to a model. %s", action.name, error)
+                if action.read_only:
+                    raise
+                return "Done. Its result cannot be shown."
+
         made = await self._attempt(action.body, arguments, record, as_text)
         if made.error is None:
             return finished(record, "done", result=made.value)
@@ -155,7 +165,7 @@ class Gate:
     async def _attempt(
         self, code: HostCode, arguments: Validated, record: CallRecord, convert: Callable[[Any], Any]
     ) -> Attempt:
-        context = CallContext(record.id, record.thread_id)
+        context = CallContext(record.id, record.thread_id, record.action)
         return await attempt(self.io, code, arguments, self.catalog.services, self.user, context, convert)
 
 

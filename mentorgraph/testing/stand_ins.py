@@ -118,8 +118,8 @@ class StandIns:
 
         if self.reality.actions:
             return replace(action, body=replace(action.body, prepare=body))
-        check = action.check and HostCode(self._check, needs_user=action.check.needs_user)
-        return replace(action, body=HostCode(body, needs_user=action.body.needs_user), check=check)
+        checks = (HostCode(self._check, needs_user=action.needs_user),) if action.checks else ()
+        return replace(action, body=HostCode(body, needs_user=action.body.needs_user), checks=checks)
 
     async def _check(self, injector: Injector, given: Validated) -> Callable[[], Any]:
         recorded = self.cue.calls.get(injector.context.id)

@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from mentorgraph import AccessDenied
 from mentorgraph.testing import Recording, ScriptedModel, call, replay, route
 
-EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "airline"
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "airline"
 RECORDING = EXAMPLE / "recordings" / "bags_then_cancel.json"
 
 with pytest.MonkeyPatch.context() as patch:

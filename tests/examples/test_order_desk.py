@@ -12,7 +12,7 @@ from support.desk import outcomes
 from mentorgraph import AccessDenied
 from mentorgraph.testing import ScriptedModel, call, route
 
-example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/order_desk.py")))
+example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/order_desk.py")))
 
 
 class Shops:

@@ -14,7 +14,7 @@ from support.subservers import free_port, running
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = "gpu quic background-networking component-update sync"
-NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 pytestmark = pytest.mark.skipif(
     not (CHROMIUM and find_spec("jupyterlab")), reason="JupyterLab: install jupyterlab, and put chromium on PATH"

@@ -98,7 +98,7 @@ def test_a_mentor_shows_its_picture_and_who_can_do_what_with_no_network(demo, mo
 
 
 def test_the_picture_in_the_docs_is_the_demos(demo):
-    saved = Path(__file__).parents[1] / "docs" / "images" / "graph.svg"
+    saved = Path(__file__).parents[2] / "docs" / "images" / "graph.svg"
     assert saved.read_text(encoding="utf-8").strip() == graph_svg(demo.graph), "docs/jupyter.md says how to redraw it"
 
 

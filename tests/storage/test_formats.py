@@ -16,7 +16,7 @@ from mentorgraph.testing import ScriptedModel, call, route
 
 def restore(version, path):
     with connect(str(path)) as connection:
-        connection.executescript((Path(__file__).parent / f"fixtures/format-{version}.sql").read_text("utf-8"))
+        connection.executescript((Path(__file__).parents[1] / f"fixtures/format-{version}.sql").read_text("utf-8"))
     return str(path)
 
 

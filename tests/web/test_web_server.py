@@ -19,7 +19,7 @@ from mentorgraph.demo.cases import SAM
 from mentorgraph.testing import call
 from mentorgraph.web import stream
 
-CLIENT = Path(__file__).with_name("agui_client")
+CLIENT = Path(__file__).parents[1] / "agui_client"
 PATIENCE = 30
 
 
