@@ -1,0 +1,1 @@
+"""Typed marks on messages, and turns."""
