@@ -1,5 +1,6 @@
-"""What the ledger needs from a database, and the tables that it keeps there."""
+"""What the ledger needs from a database. Its tables are in `migrations`."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager
@@ -10,40 +11,32 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from mentorgraph.errors import StorageError
 
-FORMAT = 1
+FORMAT = 2
+MIGRATION_SECONDS = 600.0
+"""How long a worker that starts waits for another's migration."""
+_MAX_KEY_CHARS = 200
 
 Execute = Callable[..., list[Any]]
 """Runs one statement, with a `?` for each further argument, and gives its rows."""
 
-_TABLES = """
-CREATE TABLE mentorgraph_format (version INTEGER NOT NULL);
-CREATE TABLE mentorgraph_threads (
-    id TEXT PRIMARY KEY, tenant TEXT NOT NULL, owner TEXT NOT NULL, title TEXT NOT NULL,
-    created_at DOUBLE PRECISION NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
-    runs INTEGER NOT NULL, lease TEXT NOT NULL, lease_until DOUBLE PRECISION NOT NULL
-);
-CREATE INDEX mentorgraph_threads_owner ON mentorgraph_threads (tenant, owner);
-CREATE TABLE mentorgraph_calls (
-    position {serial}, id TEXT NOT NULL UNIQUE, thread_id TEXT NOT NULL, tenant TEXT NOT NULL,
-    requester TEXT NOT NULL, action TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
-    status TEXT NOT NULL, version INTEGER NOT NULL, reported INTEGER NOT NULL,
-    confirmation_id TEXT, expires_at DOUBLE PRECISION, second_person INTEGER NOT NULL, details TEXT NOT NULL
-);
-CREATE INDEX mentorgraph_calls_thread ON mentorgraph_calls (thread_id, reported);
-CREATE INDEX mentorgraph_calls_requester ON mentorgraph_calls (requester, position);
-CREATE INDEX mentorgraph_calls_inbox ON mentorgraph_calls (tenant, expires_at)
-    WHERE status = 'pending' AND second_person = 1;
-CREATE INDEX mentorgraph_calls_unknown ON mentorgraph_calls (position) WHERE status IN ('running', 'unknown');
-CREATE UNIQUE INDEX mentorgraph_calls_confirmation ON mentorgraph_calls (confirmation_id);
-CREATE TABLE mentorgraph_spent_resumes (
-    thread_id TEXT NOT NULL, step TEXT NOT NULL, fingerprint TEXT NOT NULL, PRIMARY KEY (thread_id, step)
-);
-CREATE TABLE mentorgraph_rules (hash TEXT PRIMARY KEY, rules TEXT NOT NULL)
-"""
-
 
 def slots(values: Sized) -> str:
     return ", ".join("?" * len(values))
+
+
+def indexable(text: str) -> str:
+    """The text itself, or its hash if PostgreSQL could not store or index it, as with a NUL or a very long id."""
+    if len(text) <= _MAX_KEY_CHARS and text.isprintable():
+        return text
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def check_format(stored: int) -> None:
+    if stored > FORMAT:
+        raise StorageError(
+            f"The database has format {stored}, which is newer than the format {FORMAT} that this "
+            "version reads. Upgrade mentorgraph."
+        )
 
 
 def strict_serializer() -> JsonPlusSerializer:
@@ -74,6 +67,21 @@ class Database(ABC):
         """Goes round each use of `saver`. It turns the driver's errors into `StorageError`."""
 
     @abstractmethod
+    def changing_tables(self) -> AbstractContextManager[Execute]:
+        """A transaction for migrations. It waits for that of any other worker, and may take long itself."""
+
+    @abstractmethod
+    def forbid(self, execute: Execute, table: str, condition: str, message: str) -> None:
+        """Make the database refuse, with the message, to write rows that meet the condition. Stored rows stay.
+
+        The condition has `{row}` before each column's name.
+        """
+
+    @abstractmethod
+    def set_up_saver(self) -> None:
+        """Create or upgrade LangGraph's own tables."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def purge(self) -> None:  # noqa: B027
@@ -83,25 +91,6 @@ class Database(ABC):
         with self.connect() as execute:
             return execute(statement, *values)
 
-    def has_tables(self, execute: Execute) -> bool:
-        if not execute(self.table_query, "mentorgraph_format"):
-            return False
-        [(stored,)] = execute("SELECT version FROM mentorgraph_format")
-        if stored > FORMAT:
-            raise StorageError(
-                f"The database has format {stored}, which is newer than the format {FORMAT} that this "
-                "version reads. Upgrade mentorgraph."
-            )
-        return True
-
-    def ensure_tables(self, *, create: bool) -> None:
-        with self.connect() as execute:
-            if self.has_tables(execute):
-                return
-        if not create:
-            raise StorageError("That database has no mentorgraph tables. Name the one in Mentor(database=...).")
-        with self.connect(transaction=True) as execute:
-            if not self.has_tables(execute):
-                for statement in _TABLES.format(serial=self.serial).split(";"):
-                    execute(statement)
-                execute("INSERT INTO mentorgraph_format VALUES (?)", FORMAT)
+    def time(self) -> float:
+        """The database's clock, in seconds since the epoch. A run has `Lease.now`, which costs no query."""
+        return float(self.run(f"SELECT {self.now}")[0][0])

@@ -1,25 +1,29 @@
-"""Who owns a thread, and which one run holds it now."""
+"""Who owns a thread, which one run holds it now, and which writes are still running."""
 
 import json
 import logging
+import math
 import secrets
 import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from mentorgraph.errors import AccessDenied, StorageError, ThreadBusy
-from mentorgraph.storage.database import Database, Execute, slots
+from mentorgraph.storage.database import Database, Execute, check_format, slots
 
 log = logging.getLogger("mentorgraph")
 
 LEASE_SECONDS = 12.0
 _BATCH = 500
+_STORED_FORMAT = "(SELECT version FROM mentorgraph_format)"
+
+T = TypeVar("T")
 
 
 class Lease:
@@ -27,14 +31,17 @@ class Lease:
 
     def __init__(self, leases: "Leases", thread_id: str) -> None:
         self.thread_id = thread_id
-        self.token = secrets.token_hex(8)
+        self.token = secrets.token_hex(12)  # the database refuses the shorter tokens of 0.1
         self.held = False
         self.was_released = False
         self.is_new_thread = False
+        self.deadlines: list[float] = []
+        """When each open `lapsing_after` block is overdue, by `time.monotonic`."""
+        self._clock_offset: float | None = None
         self._leases, self._database = leases, leases.database
 
     def acquire(self, execute: Execute, owner: tuple[str, str], title: str, *, is_use: bool) -> None:
-        now, started = self._database.now, time.time()
+        now, started, asked_at = self._database.now, time.time(), time.monotonic()
         ended = [self.token, *self._leases.unreleased.get(self.thread_id, ())]
         taken = execute(
             f"""INSERT INTO mentorgraph_threads AS t VALUES (?, ?, ?, ?, ?, ?, 1, ?, {now} + {LEASE_SECONDS})
@@ -42,14 +49,33 @@ class Lease:
                 updated_at = {"excluded" if is_use else "t"}.updated_at, runs = t.runs + 1
             WHERE t.tenant = excluded.tenant AND t.owner = excluded.owner
                 AND (t.lease_until < {now} OR t.lease IN ({slots(ended)}))
-            RETURNING runs""",
+            RETURNING runs, {now}, {_STORED_FORMAT}""",
             *(self.thread_id, *owner, json.dumps(title), started, started, self.token, *ended),
         )
         if not taken:
             check_owner(execute, self.thread_id, owner)
             raise ThreadBusy(f"Thread {self.thread_id!r} is busy with another run. Try again when that has ended.")
-        self.held, self.is_new_thread = True, taken == [(1,)]
+        [(runs, database_time, stored_format)] = taken
+        check_format(stored_format)
+        self.held, self.is_new_thread, self._clock_offset = True, runs == 1, database_time - asked_at
         self._leases.keep_alive(self)
+
+    def now(self) -> float:
+        """The database's clock, in seconds since the epoch. Once the lease has been acquired, this costs no query."""
+        return self._database.time() if self._clock_offset is None else self._clock_offset + time.monotonic()
+
+    @contextmanager
+    def lapsing_after(self, seconds: float) -> Iterator[None]:
+        """Let others take the thread if the block outlasts `seconds`. If nobody does, the run carries on after it."""
+        deadline = time.monotonic() + seconds
+        self.deadlines.append(deadline)
+        self._leases.renew_by(deadline)
+        try:
+            yield
+        finally:
+            self.deadlines.remove(deadline)
+            if deadline <= time.monotonic():
+                self._leases.renew_by(deadline)
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[Execute]:
@@ -77,7 +103,7 @@ class Lease:
             pass
 
     def _hold(self, execute: Execute) -> None:
-        if not (self.held and self._leases.renew(execute, [(self.thread_id, self.token)])):
+        if not (self.held and self._leases.renew(execute, [self])):
             raise ThreadBusy(f"This run has lost thread {self.thread_id!r} to another, and stores nothing more.")
 
     @contextmanager
@@ -102,50 +128,116 @@ class Lease:
             self._leases.unreleased.pop(self.thread_id, None)
 
 
+class Heartbeat:
+    """Tells other workers that a write is still running, whoever holds its thread. Make it just before the claim."""
+
+    def __init__(self, call_id: str) -> None:
+        self.call_id = call_id
+        self.held = True
+        self.renewed_at = time.monotonic()
+
+    @property
+    def is_fresh(self) -> bool:
+        """If not, others may already take the write for dead, so it must not start."""
+        return time.monotonic() - self.renewed_at < LEASE_SECONDS
+
+    def stop(self) -> None:
+        self.held = False
+
+
 class Leases:
-    """Renews this process's leases, from one thread that runs only while there are some."""
+    """Renews this process's leases and heartbeats, from one thread that runs only while there are some."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
         self.unreleased: dict[str, deque[str]] = {}
         """By thread, the leases whose release failed with the database, and that this process need not wait out."""
-        self._live: weakref.WeakSet[Lease] = weakref.WeakSet()
-        self._lock = threading.Lock()
+        self._live: weakref.WeakSet[Lease | Heartbeat] = weakref.WeakSet()
+        self._changed = threading.Condition()
+        self._next_round = math.inf
         self._renewer: threading.Thread | None = None
 
-    def keep_alive(self, lease: Lease) -> None:
-        with self._lock:
+    def heartbeat(self, call_id: str) -> Heartbeat:
+        """Keep the call's `running_until` ahead of the clock, until the heartbeat is stopped or dropped."""
+        heartbeat = Heartbeat(call_id)
+        self.keep_alive(heartbeat)
+        return heartbeat
+
+    def keep_alive(self, hold: Lease | Heartbeat) -> None:
+        with self._changed:
             if not (self._renewer and self._renewer.is_alive()):
                 self._live.clear()  # after a fork, these are the parent's
-                self._renewer = threading.Thread(target=self._renew_all, name="mentorgraph-leases", daemon=True)
+                self._renewer = threading.Thread(target=self._keep_renewing, name="mentorgraph-leases", daemon=True)
+                self._next_round = math.inf
                 self._renewer.start()
-            self._live.add(lease)
+            self._live.add(hold)
+            self.renew_by(time.monotonic() + LEASE_SECONDS / 4)
 
-    def renew(self, execute: Execute, held: Sequence[tuple[str, str]]) -> bool:
-        """Renew leases, each given as its thread and token. Says whether any was still in force."""
-        threads, tokens = zip(*held, strict=True)
-        return bool(
-            execute(
-                f"UPDATE mentorgraph_threads SET lease_until = {self.database.now} + {LEASE_SECONDS} "
-                f"WHERE id IN ({slots(threads)}) AND lease IN ({slots(tokens)}) RETURNING 1",
-                *(*threads, *tokens),
-            )
+    def renew_by(self, moment: float) -> None:
+        """Bring the next round forward to a moment of `time.monotonic`, unless it comes sooner anyway."""
+        with self._changed:
+            if moment < self._next_round:
+                self._next_round = moment
+                self._changed.notify_all()
+
+    def renew(self, execute: Execute, leases: Sequence[Lease]) -> bool:
+        """Says whether any of the leases was still in force."""
+        return self._set_end(execute, leases, f"{self.database.now} + {LEASE_SECONDS}")
+
+    def _lapse(self, execute: Execute, leases: Sequence[Lease]) -> None:
+        self._set_end(execute, leases, "0")
+
+    def _set_end(self, execute: Execute, leases: Sequence[Lease], end: str) -> bool:
+        changed = execute(
+            f"UPDATE mentorgraph_threads SET lease_until = {end} "
+            f"WHERE id IN ({slots(leases)}) AND lease IN ({slots(leases)}) RETURNING {_STORED_FORMAT}",
+            *(lease.thread_id for lease in leases),
+            *(lease.token for lease in leases),
         )
+        if changed:
+            check_format(changed[0][0])
+        return bool(changed)
 
-    def _renew_all(self) -> None:
-        while True:
-            time.sleep(LEASE_SECONDS / 4)
-            with self._lock:
-                held = [(lease.thread_id, lease.token) for lease in self._live if lease.held]
-                if not held:
-                    self._renewer = None
-                    return
-            try:
+    def _beat(self, execute: Execute, heartbeats: Sequence[Heartbeat]) -> None:
+        asked_at = time.monotonic()
+        rows = execute(
+            f"UPDATE mentorgraph_calls SET running_until = {self.database.now} + {LEASE_SECONDS} "
+            f"WHERE id IN ({slots(heartbeats)}) AND status = 'running' RETURNING id",
+            *(heartbeat.call_id for heartbeat in heartbeats),
+        )
+        renewed = {call_id for (call_id,) in rows}
+        for heartbeat in heartbeats:
+            if heartbeat.call_id in renewed:
+                heartbeat.renewed_at = asked_at
+
+    def _keep_renewing(self) -> None:
+        while self._renew_when_due():
+            pass
+
+    def _renew_when_due(self) -> bool:
+        """One round. Says whether there was anything to renew."""
+        with self._changed:
+            while (now := time.monotonic()) < self._next_round:
+                self._changed.wait(self._next_round - now)
+            holds = [hold for hold in self._live if hold.held]
+            if not holds:
+                self._renewer = None
+                return False
+            deadlines = {hold: min(hold.deadlines, default=math.inf) for hold in holds if isinstance(hold, Lease)}
+            coming = [deadline for lease in deadlines for deadline in [*lease.deadlines] if deadline > now]
+            self._next_round = min([now + LEASE_SECONDS / 4, *coming])
+        self._in_batches(self._beat, [hold for hold in holds if isinstance(hold, Heartbeat)])
+        self._in_batches(self.renew, [lease for lease, deadline in deadlines.items() if deadline > now])
+        self._in_batches(self._lapse, [lease for lease, deadline in deadlines.items() if deadline <= now])
+        return True
+
+    def _in_batches(self, update: Callable[[Execute, Sequence[T]], object], holds: Sequence[T]) -> None:
+        try:
+            for start in range(0, len(holds), _BATCH):
                 with self.database.connect(durable=False) as execute:
-                    for start in range(0, len(held), _BATCH):
-                        self.renew(execute, held[start : start + _BATCH])
-            except StorageError as error:
-                log.warning("Could not renew the leases on running threads: %s", error)
+                    update(execute, holds[start : start + _BATCH])
+        except StorageError as error:
+            log.warning("Could not renew the leases on running threads and writes: %s", error)
 
 
 def check_owner(execute: Execute, thread_id: str, owner: tuple[str, str]) -> bool:

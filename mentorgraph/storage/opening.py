@@ -5,6 +5,7 @@ import re
 
 from mentorgraph.errors import DefinitionError, missing_extra
 from mentorgraph.storage.database import Database
+from mentorgraph.storage.migrations import check_readable, migrate
 from mentorgraph.storage.sqlite import MEMORY, Sqlite
 
 # Taken for a path, a mangled URL or a keyword string would put its password into an error or a file's name.
@@ -12,6 +13,21 @@ _CONNECTION_STRING = re.compile(r"://|^\s*[\w+]{2,}:|(^|[\s;])(host|dbname|passw
 
 
 def open_database(location: str | os.PathLike[str] | None, *, create: bool = True) -> Database:
+    """Open a database, with its tables up to date. Without `create`, nothing in it is made or changed."""
+    database = _connect(location, create=create)
+    try:
+        if create:
+            migrate(database)
+            database.set_up_saver()
+        else:
+            check_readable(database)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _connect(location: str | os.PathLike[str] | None, *, create: bool) -> Database:
     if location is None:
         return Sqlite(MEMORY)
     name = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
@@ -20,7 +36,7 @@ def open_database(location: str | os.PathLike[str] | None, *, create: bool = Tru
             from mentorgraph.storage.postgres import Postgres
         except ImportError as error:
             raise DefinitionError(missing_extra("postgres")) from error
-        return Postgres(name, create=create)
+        return Postgres(name)
     if not name or _CONNECTION_STRING.search(name):
         raise DefinitionError(
             'database must be a file\'s path, such as "app.db", or a string that starts with postgresql://, '

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,13 +13,12 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from mentorgraph.errors import StorageError
-from mentorgraph.storage.database import Database, Execute, strict_serializer
+from mentorgraph.storage.database import MIGRATION_SECONDS, Database, Execute, strict_serializer
 
 WAIT_SECONDS = 10.0
 STALL_SECONDS = 5.0
 _POOL_SIZE = 10
 _SETUP_LOCK = int.from_bytes(b"ment")
-_SETUP_SECONDS = 60
 _DEFAULTS = {
     "application_name": "mentorgraph",
     "connect_timeout": 10,
@@ -37,44 +35,51 @@ class Postgres(Database):
     table_query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
     saver: PostgresSaver
 
-    def __init__(self, url: str, *, create: bool = True) -> None:
+    def __init__(self, url: str) -> None:
         self._settings = _settings(url)
         self._opening, self._is_closed = threading.Lock(), False
         # A connection of its own comes first, as a pool would hide why it cannot connect.
-        with self._errors(), psycopg.connect(**self._settings) as first:
-            self._open()
-            self.saver = PostgresSaver(self._pool, serde=strict_serializer())
-            # Its lock guards a single connection. On a pool it would only make threads queue.
-            self.saver.lock = nullcontext()  # type: ignore[assignment]
-            try:
-                if not create:
-                    self.ensure_tables(create=False)
-                elif not self._is_set_up(_executor(first)):
-                    self._set_up(_executor(first))
-            except BaseException:
-                self.close()
-                raise
+        with self._errors():
+            psycopg.connect(**self._settings).close()
+        self._open()
+        self.saver = PostgresSaver(self._pool, serde=strict_serializer())
+        # Its lock guards a single connection. On a pool it would only make threads queue.
+        self.saver.lock = nullcontext()  # type: ignore[assignment]
 
     def _open(self) -> None:
         self._pool = _new_pool(self._settings)
         self._pid = os.getpid()
         weakref.finalize(self, _close_pool, self._pool, self._pid)
 
-    def _is_set_up(self, execute: Execute) -> bool:
-        """If so, this worker takes no lock, and its role needs no right to create tables."""
-        if not (self.has_tables(execute) and execute(self.table_query, "checkpoint_migrations")):
-            return False
-        return bool(execute("SELECT 1 FROM checkpoint_migrations WHERE v = ?", len(self.saver.MIGRATIONS) - 1))
+    @contextmanager
+    def changing_tables(self) -> Iterator[Execute]:
+        with self._setup_transaction() as connection:
+            yield _executor(connection)
 
-    def _set_up(self, execute: Execute) -> None:
-        # Polled, as a session that waits for the lock would deadlock with CREATE INDEX CONCURRENTLY.
-        deadline = time.monotonic() + _SETUP_SECONDS
-        while execute("SELECT pg_try_advisory_lock(?, hashtext(current_schema()))", _SETUP_LOCK) == [(False,)]:
-            if time.monotonic() > deadline:
-                raise StorageError(f"Another worker has been creating the tables for {_SETUP_SECONDS} s. Is it stuck?")
-            time.sleep(0.05)
-        self.ensure_tables(create=True)
-        self.saver.setup()
+    def forbid(self, execute: Execute, table: str, condition: str, message: str) -> None:
+        execute(f'ALTER TABLE {table} ADD CONSTRAINT "{message}" CHECK (NOT {condition.format(row="")}) NOT VALID')
+
+    def set_up_saver(self) -> None:
+        steps = self.saver.MIGRATIONS
+        if self.run(self.table_query, "checkpoint_migrations") and self.run(
+            "SELECT 1 FROM checkpoint_migrations WHERE v = ?", len(steps) - 1
+        ):
+            return
+        with self._setup_transaction() as connection:
+            saver = PostgresSaver(connection)
+            # An index cannot be built concurrently inside a transaction, and behind a pooler only that holds a lock.
+            saver.MIGRATIONS = [step.replace(" CONCURRENTLY", "") for step in steps]
+            saver.setup()
+
+    @contextmanager
+    def _setup_transaction(self) -> Iterator[psycopg.Connection[Any]]:
+        with self.in_use(), self._pool.connection() as connection, connection.transaction():
+            connection.execute(
+                f"SET LOCAL lock_timeout = '{MIGRATION_SECONDS}s'; "
+                f"SELECT pg_advisory_xact_lock({_SETUP_LOCK}, hashtext(current_schema())); "
+                f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'"
+            )
+            yield connection
 
     @contextmanager
     def connect(self, *, transaction: bool = False, durable: bool = True) -> Iterator[Execute]:

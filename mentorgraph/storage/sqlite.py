@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from mentorgraph.errors import StorageError
-from mentorgraph.storage.database import Database, Execute, strict_serializer
+from mentorgraph.storage.database import MIGRATION_SECONDS, Database, Execute, strict_serializer
 
 MEMORY = ":memory:"
 WAIT_SECONDS = 10.0
+_OLDEST_VERSION = (3, 35)  # for RETURNING and DROP COLUMN
 
 
 class _Connection(sqlite3.Connection):
@@ -35,6 +36,11 @@ class Sqlite(Database):
     saver: SqliteSaver
 
     def __init__(self, path: str, *, create: bool = True) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise StorageError(
+                f"mentorgraph needs SQLite {'.'.join(map(str, _OLDEST_VERSION))} or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Use a Python with a newer SQLite, or a postgresql:// database."
+            )
         self._path = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
         if not (create or os.path.isfile(self._path)):
             raise StorageError(f"There is no database at {self._path}.")
@@ -45,13 +51,6 @@ class Sqlite(Database):
         with self._errors():
             self.saver = SqliteSaver(self._open(), serde=strict_serializer())
         self.saver.lock = self._lock  # type: ignore[assignment]
-        try:
-            self.ensure_tables(create=create)
-            if create:
-                self._set_up_saver()
-        except BaseException:
-            self.close()
-            raise
         if path != MEMORY:
             _files.add(self)
 
@@ -64,7 +63,23 @@ class Sqlite(Database):
         connection.execute("PRAGMA secure_delete=ON")
         return connection
 
-    def _set_up_saver(self) -> None:
+    @contextmanager
+    def changing_tables(self) -> Iterator[Execute]:
+        self.run(f"PRAGMA busy_timeout = {MIGRATION_SECONDS * 1000:.0f}")
+        try:
+            with self.connect(transaction=True) as execute:
+                yield execute
+        finally:
+            self.run(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
+
+    def forbid(self, execute: Execute, table: str, condition: str, message: str) -> None:
+        for change in ("insert", "update"):
+            execute(
+                f"CREATE TRIGGER {table}_forbid_{change} BEFORE {change} ON {table} "
+                f"WHEN {condition.format(row='NEW.')} BEGIN SELECT RAISE(ABORT, '{message}'); END"
+            )
+
+    def set_up_saver(self) -> None:
         # This switches to WAL. SQLite does not wait for that one lock, which workers that start together contend for.
         deadline = time.monotonic() + WAIT_SECONDS
         with self.in_use():
