@@ -1,13 +1,21 @@
-"""Keeps the messages of recently used threads in memory, so that a turn's cost does not grow with its thread."""
+"""Keeps the messages of recently used threads in memory, so that a turn need not read and decode its whole thread.
 
+A turn still costs more as its thread grows, as each step goes over the list of messages, but far less than a read.
+"""
+
+import copy
 import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
+from mentorgraph.storage.tail import channel_writes
+
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 _MAX_BYTES = 64_000_000
 _BYTES_A_MESSAGE = 3_000
 _MAX_CHECKPOINTS_BEHIND = 32
@@ -59,7 +67,7 @@ class RecentThreads:
             parent = saver.get_tuple(at.parent_config) if at.parent_config else None
             if parent is None or self.name in parent.checkpoint["channel_values"]:
                 break
-            at, writes = parent, [*(write for write in parent.pending_writes or () if write[1] == self.name), *writes]
+            at, writes = parent, [*channel_writes(parent, self.name), *writes]
         return None
 
     def _read(self, saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> tuple[Any, list[Any]]:
@@ -72,3 +80,21 @@ class RecentThreads:
                 self._size += entry.size
             while self._size > _MAX_BYTES and len(self._entries) > 1:
                 self._size -= self._entries.popitem(last=False)[1].size
+
+
+def copy_message(message: BaseMessage) -> BaseMessage:
+    """A deep copy that shares its texts. It is faster than `deepcopy`, and than a round trip through `pickle`."""
+    copied = copy.copy(message)
+    for fields in (vars(copied), copied.model_extra or {}):
+        for name, value in fields.items():
+            if type(value) not in _IMMUTABLE:
+                fields[name] = _copy_data(value)
+    return copied
+
+
+def _copy_data(value: Any) -> Any:
+    if type(value) is dict:
+        return {k: v if type(v) in _IMMUTABLE else _copy_data(v) for k, v in value.items()} if value else {}
+    if type(value) is list:
+        return [_copy_data(item) for item in value] if value else []
+    return copy.deepcopy(value)

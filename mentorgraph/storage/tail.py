@@ -1,0 +1,75 @@
+"""Reads the end of a thread, at a cost that follows what is read and not the thread's length."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from langchain_core.messages import AnyMessage, BaseMessage, RemoveMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
+
+from mentorgraph.drivers import Driver
+
+_CHANNEL = "messages"
+_FIRST_LOOK = 4
+
+
+class Tail(NamedTuple):
+    """A thread's last messages, oldest first. If it `is_whole`, there are none before them."""
+
+    messages: list[AnyMessage]
+    is_whole: bool
+
+
+async def read_tail(
+    io: Driver,
+    saver: BaseCheckpointSaver[Any],
+    thread_id: str,
+    channel: DeltaChannel[Any],
+    is_enough: Callable[[list[AnyMessage]], bool],
+) -> Tail:
+    """Walk back from a thread's last checkpoint until the messages so far are enough. It checks no owner.
+
+    The tail begins where a checkpoint does, which may be inside a turn. A message that was written again under the
+    id of one before the tail looks like a new one.
+
+    Args:
+        io: The caller's driver.
+        saver: A `Checkpointer`, or a saver with the methods that `io` calls.
+        thread_id: The thread.
+        channel: The channel `messages`, whose reducer puts the writes together.
+        is_enough: Given the tail each time that the walk has grown by half, so it may go over all of it.
+    """
+
+    async def read(config: RunnableConfig | None) -> CheckpointTuple | None:
+        return await io.either(saver.get_tuple, saver.aget_tuple, config) if config else None
+
+    def merged(snapshot: Any = None) -> list[AnyMessage]:
+        replayed = channel.from_checkpoint(snapshot)
+        replayed.replay_writes(newest_first[::-1])
+        return list(replayed.get())
+
+    newest_first: list[PendingWrite] = []
+    walked, next_look, needs_all = 0, _FIRST_LOOK, False
+    at = await read({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
+    while at and _CHANNEL not in at.checkpoint["channel_values"]:
+        if walked == next_look and not needs_all:
+            if is_enough(messages := merged()):
+                return Tail(messages, is_whole=at.parent_config is None)
+            next_look += next_look // 2
+        # The writes that led to a checkpoint are stored with its parent.
+        at, walked = await read(at.parent_config), walked + 1
+        writes = channel_writes(at, _CHANNEL) if at else []
+        needs_all = needs_all or not all(_only_adds(value) for _, _, value in writes)
+        newest_first += reversed(writes)
+    return Tail(merged(at.checkpoint["channel_values"][_CHANNEL] if at else None), is_whole=True)
+
+
+def channel_writes(checkpoint: CheckpointTuple, name: str) -> list[PendingWrite]:
+    return [write for write in checkpoint.pending_writes or () if write[1] == name]
+
+
+def _only_adds(value: object) -> bool:
+    """Any other write, such as a removal, makes sense only against the whole thread."""
+    messages = value if isinstance(value, list) else [value]
+    return all(isinstance(message, BaseMessage) and not isinstance(message, RemoveMessage) for message in messages)
