@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from mentorgraph.errors import StorageError
 
 FORMAT = 2
 MIGRATION_SECONDS = 600.0
-"""How long a worker that starts waits for another's migration."""
+"""How long a migration or another slow statement may take, and how long a worker waits for another's migration."""
 _MAX_KEY_CHARS = 200
 
 Execute = Callable[..., list[Any]]
@@ -49,14 +49,21 @@ class Database(ABC):
 
     now: ClassVar[str]
     """SQL for the database's clock, in seconds. Leases use it, as the workers' clocks may disagree."""
+    floor: ClassVar[str]
+    """The function, if any, that makes a cast to an integer round down."""
     serial: ClassVar[str]
     table_query: ClassVar[str]
     """SQL that gives a row if the named table exists."""
     saver: BaseCheckpointSaver[str]
 
     @abstractmethod
-    def connect(self, *, transaction: bool = False, durable: bool = True) -> AbstractContextManager[Execute]:
-        """What is not `durable` may be lost in a power cut, though never without all that came after it."""
+    def connect(
+        self, *, transaction: bool = False, durable: bool = True, slow: bool = False
+    ) -> AbstractContextManager[Execute]:
+        """What is not `durable` may be lost in a power cut, though never without all that came after it.
+
+        A `slow` statement, such as a scan of a whole table, gets minutes before the database is taken for frozen.
+        """
 
     @abstractmethod
     def saving(self, guard: Callable[[Execute], None]) -> AbstractContextManager[BaseCheckpointSaver[str]]:
@@ -77,6 +84,9 @@ class Database(ABC):
         The condition has `{row}` before each column's name.
         """
 
+    def copy_grants(self, execute: Execute, source: str, tables: Sequence[str]) -> None:  # noqa: B027
+        """Let the roles that may use one table use new ones too, where the database has roles."""
+
     @abstractmethod
     def set_up_saver(self) -> None:
         """Create or upgrade LangGraph's own tables."""
@@ -85,7 +95,11 @@ class Database(ABC):
     def close(self) -> None: ...
 
     def purge(self) -> None:  # noqa: B027
-        """Make deletions durable, and drop the copies of deleted data as far as a client can."""
+        """Make deletions durable, and drop the copies of deleted data as far as a client can.
+
+        Raises:
+            StorageError: A copy has to stay for now, as another connection is reading it.
+        """
 
     def run(self, statement: str, *values: Any) -> list[Any]:
         with self.connect() as execute:

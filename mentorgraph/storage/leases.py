@@ -234,7 +234,7 @@ class Leases:
     def _in_batches(self, update: Callable[[Execute, Sequence[T]], object], holds: Sequence[T]) -> None:
         try:
             for start in range(0, len(holds), _BATCH):
-                with self.database.connect(durable=False) as execute:
+                with self.database.connect(transaction=True, durable=False) as execute:
                     update(execute, holds[start : start + _BATCH])
         except StorageError as error:
             log.warning("Could not renew the leases on running threads and writes: %s", error)

@@ -56,6 +56,22 @@ CREATE INDEX mentorgraph_calls_inbox ON mentorgraph_calls (tenant, approvers, po
     WHERE status = 'pending' AND approvers <> ''
 """
 
+# The view lets one statement read the clock on either database. A day is a number of days since 1970, in UTC.
+_FORMAT_2_USAGE = """
+CREATE VIEW mentorgraph_clock AS SELECT now, CAST({floor}(now / 86400) AS INTEGER) AS day FROM (SELECT {now} AS now) c;
+CREATE TABLE mentorgraph_usage (
+    tenant TEXT NOT NULL, person TEXT NOT NULL, day INTEGER NOT NULL, agent TEXT NOT NULL,
+    model_calls BIGINT NOT NULL, input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
+    cached_tokens BIGINT NOT NULL, PRIMARY KEY (tenant, person, day, agent)
+);
+CREATE INDEX mentorgraph_usage_day ON mentorgraph_usage (day);
+CREATE TABLE mentorgraph_recent_messages (
+    tenant TEXT NOT NULL, person TEXT NOT NULL, times TEXT NOT NULL, last_at DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (tenant, person)
+);
+CREATE INDEX mentorgraph_recent_messages_last ON mentorgraph_recent_messages (last_at)
+"""
+
 
 def _to_format_1(database: Database, execute: Execute) -> None:
     _run_script(execute, _FORMAT_1.format(serial=database.serial))
@@ -69,6 +85,10 @@ def _to_format_2(database: Database, execute: Execute) -> None:
     _run_script(execute, _FORMAT_2_COLUMNS)
     _fill_format_2_columns(execute)
     _run_script(execute, _FORMAT_2_REST)
+    _run_script(execute, _FORMAT_2_USAGE.format(now=database.now, floor=database.floor))
+    database.copy_grants(
+        execute, "mentorgraph_calls", ["mentorgraph_clock", "mentorgraph_usage", "mentorgraph_recent_messages"]
+    )
 
 
 def _fill_format_2_columns(execute: Execute) -> None:

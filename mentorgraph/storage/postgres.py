@@ -3,25 +3,24 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool, PoolTimeout
+from psycopg_pool import PoolTimeout
 
 from mentorgraph.errors import StorageError
 from mentorgraph.storage.database import MIGRATION_SECONDS, Database, Execute, strict_serializer
+from mentorgraph.storage.postgres_pool import Connection, NoAnswer, Pool
 
 WAIT_SECONDS = 10.0
 STALL_SECONDS = 5.0
-_POOL_SIZE = 10
 _SETUP_LOCK = int.from_bytes(b"ment")
 _DEFAULTS = {
     "application_name": "mentorgraph",
-    "connect_timeout": 10,
     # Without these, a server that vanishes from the network holds its callers for a quarter of an hour or more.
     "keepalives_idle": 10,
     "keepalives_interval": 5,
@@ -31,6 +30,7 @@ _DEFAULTS = {
 
 class Postgres(Database):
     now = "extract(epoch FROM clock_timestamp())::float8"
+    floor = "floor"
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     table_query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
     saver: PostgresSaver
@@ -42,14 +42,13 @@ class Postgres(Database):
         with self._errors():
             psycopg.connect(**self._settings).close()
         self._open()
-        self.saver = PostgresSaver(self._pool, serde=strict_serializer())
+        self.saver = PostgresSaver(cast(Any, self._pool), serde=strict_serializer())
         # Its lock guards a single connection. On a pool it would only make threads queue.
         self.saver.lock = nullcontext()  # type: ignore[assignment]
 
     def _open(self) -> None:
-        self._pool = _new_pool(self._settings)
-        self._pid = os.getpid()
-        weakref.finalize(self, _close_pool, self._pool, self._pid)
+        self._pool = Pool(self._settings, WAIT_SECONDS)
+        weakref.finalize(self, self._pool.close_if_ours)
 
     @contextmanager
     def changing_tables(self) -> Iterator[Execute]:
@@ -58,6 +57,15 @@ class Postgres(Database):
 
     def forbid(self, execute: Execute, table: str, condition: str, message: str) -> None:
         execute(f'ALTER TABLE {table} ADD CONSTRAINT "{message}" CHECK (NOT {condition.format(row="")}) NOT VALID')
+
+    def copy_grants(self, execute: Execute, source: str, tables: Sequence[str]) -> None:
+        grants = execute(
+            "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
+            "FROM pg_class, aclexplode(relacl) WHERE oid = ?::regclass",
+            source,
+        )
+        for privilege, quoted_role in grants:
+            execute(f"GRANT {privilege} ON {', '.join(tables)} TO {quoted_role}")
 
     def set_up_saver(self) -> None:
         steps = self.saver.MIGRATIONS
@@ -72,8 +80,9 @@ class Postgres(Database):
             saver.setup()
 
     @contextmanager
-    def _setup_transaction(self) -> Iterator[psycopg.Connection[Any]]:
-        with self.in_use(), self._pool.connection() as connection, connection.transaction():
+    def _setup_transaction(self) -> Iterator[Connection]:
+        with self.in_use(), self._pool.connection() as connection:
+            connection.seconds = MIGRATION_SECONDS
             connection.execute(
                 f"SET LOCAL lock_timeout = '{MIGRATION_SECONDS}s'; "
                 f"SELECT pg_advisory_xact_lock({_SETUP_LOCK}, hashtext(current_schema())); "
@@ -82,17 +91,18 @@ class Postgres(Database):
             yield connection
 
     @contextmanager
-    def connect(self, *, transaction: bool = False, durable: bool = True) -> Iterator[Execute]:
-        with (
-            self.in_use(),
-            self._pool.connection() as connection,
-            connection.transaction() if transaction else nullcontext(),
-        ):
+    def connect(self, *, transaction: bool = False, durable: bool = True, slow: bool = False) -> Iterator[Execute]:
+        with self.in_use(), self._pool.connection() as connection:
+            if slow:
+                connection.seconds = MIGRATION_SECONDS
+            if transaction:
+                _limit_stalls(connection)
             yield _executor(connection)
 
     @contextmanager
     def saving(self, guard: Callable[[Execute], None]) -> Iterator[PostgresSaver]:
-        with self.in_use(), self._pool.connection() as connection, connection.transaction():
+        with self.in_use(), self._pool.connection() as connection:
+            _limit_stalls(connection)
             yield PostgresSaver(connection, serde=self.saver.serde)
             # Last, as it locks the thread's row, and no timeout ends a session that stalls in the saver's pipeline.
             guard(_executor(connection))
@@ -101,20 +111,22 @@ class Postgres(Database):
     def in_use(self) -> Iterator[None]:
         if self._is_closed:
             raise StorageError("PostgreSQL cannot be used: its Mentor has been closed.")
-        if self._pid != os.getpid():
+        if self._pool.pid != os.getpid():
             with self._opening:
-                if self._pid != os.getpid():
+                if self._pool.pid != os.getpid():
                     self._open()
-        self.saver.conn = self._pool
+        self.saver.conn = cast(Any, self._pool)
         with self._errors():
+            self._pool.check_answering()
             yield
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except PoolTimeout:
-            raise StorageError(f"PostgreSQL gave no connection within {WAIT_SECONDS:g} s. Is it down?") from None
+        except (PoolTimeout, NoAnswer):
+            self._pool.note_outage()
+            raise StorageError(f"PostgreSQL has not answered for {WAIT_SECONDS:g} s. Is it down, or frozen?") from None
         except psycopg.Error as error:
             # The primary message alone, as the detail can quote a row.
             cause, password = error.diag.message_primary or str(error), self._settings.get("password")
@@ -123,56 +135,20 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._is_closed = True
-        _close_pool(self._pool, self._pid)
+        self._pool.close_if_ours()
 
 
 def _executor(connection: psycopg.Connection[Any]) -> Execute:
     def execute(statement: str, *values: Any) -> list[Any]:
-        cursor = connection.execute(statement.replace("?", "%s"), values)
+        cursor = connection.execute(statement.replace("?", "%s"), values) if values else connection.execute(statement)
         return [] if cursor.rownumber is None else list(cursor.fetchall())
 
     return execute
 
 
-def _new_pool(settings: dict[str, Any]) -> ConnectionPool[Any]:
-    def check(connection: psycopg.Connection[Any]) -> None:
-        try:
-            pool.check_connection(connection)
-        except psycopg.Error:
-            pool.drain()  # after a restart, the others are dead too
-            raise
-
-    def reconnect_failed(_: object) -> None:
-        # Short rounds for as long as someone waits, as one long round would back off far past the server's return.
-        if pool.get_stats().get("requests_waiting"):
-            pool.check()
-
-    pool: ConnectionPool[Any] = ConnectionPool(
-        kwargs=settings,
-        min_size=1,
-        max_size=_POOL_SIZE,
-        open=True,
-        timeout=WAIT_SECONDS,
-        reconnect_timeout=WAIT_SECONDS / 5,
-        reconnect_failed=reconnect_failed,
-        check=check,
-        configure=_configure,
-    )
-    return pool
-
-
-def _close_pool(pool: ConnectionPool[Any], pid: int) -> None:
-    # A forked child shares its parent's sockets, and must leave them alone.
-    if pid == os.getpid():
-        pool.close()
-
-
-def _configure(connection: psycopg.Connection[Any]) -> None:
+def _limit_stalls(connection: Connection) -> None:
     # A worker that stalls inside a transaction must not keep its thread's row locked.
-    connection.execute(
-        f"SET lock_timeout = '{WAIT_SECONDS}s'; SET idle_in_transaction_session_timeout = '{STALL_SECONDS}s'; "
-        "SET default_transaction_isolation = 'read committed'"
-    )
+    connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{STALL_SECONDS}s'")
 
 
 def _settings(url: str) -> dict[str, Any]:
@@ -185,4 +161,6 @@ def _settings(url: str) -> dict[str, Any]:
     misplaced = any("@" in settings.get(key, "") for key in ("host", "port", "dbname"))
     if misplaced or settings.get("port", "").strip(",0123456789"):
         raise malformed
-    return {**_DEFAULTS, **settings, "client_encoding": "utf8", "autocommit": True}
+    # No prepared statements, as behind a pooler the next transaction may be on another session.
+    fixed = {"client_encoding": "utf8", "autocommit": True, "prepare_threshold": None}
+    return {**_DEFAULTS, "connect_timeout": round(WAIT_SECONDS), **settings, **fixed}
