@@ -279,11 +279,9 @@ PROPERTIES = "outputSchema:\n  properties:\n    "
         (f"{OPTIONS}chat_tool_mode: fnd\ntools: {{find: function}}", 5, "Did you mean 'find'?"),
         ("tools:\n- kind: function\n  name: a\n- name: b", 6, "Add kind: function"),
         ("tools:\n  a: {kind: function}\n  b:", 5, "Add kind: function"),
-        ("tools:\n- find", 4, "{kind: function, name: find}"),
         ("tools:\n- kind: function", 4, "has no name"),
         ("tools:\n- kind: functoin\n  name: a", 4, "Did you mean 'function'?"),
         ("tools:\n- kind: function\n  name: a\n  approvalMode: never", 6, "set in the app's code"),
-        ("tools: find", 3, "must be a list"),
         (f"{PROPERTIES}a: string\n    b: {{type: strng}}", 6, "Did you mean 'string'?"),
         (f"{PROPERTIES}a: {{required: true}}", 5, "has no type"),
         (f"{PROPERTIES}a: {{type: string, kind: integer}}", 5, "same key"),
@@ -394,3 +392,63 @@ def test_an_editor_accepts_the_public_samples(editor, public_data):
     assert len(files) == 10
     for file in files:
         editor.validate(yaml.safe_load(file.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("lines", "line", "cause"),
+    [
+        ("instructions: Post in #it-help when unsure", 3, "ends at #it-help"),
+        ("instructions: #it-help is the channel", 3, "ends at #it-help"),
+        ("additional_instructions: Grüße\n  an alle in #büro", 3, "ends at #büro"),
+        ("examples:\n  - Hello\n  - Where is order #123?", 5, "ends at #123?"),
+        ("requiredRoles: [\u201cHelpdesk\u201d]", 3, "curly quotes"),
+        ("requiredRoles: \u2018Helpdesk\u2019", 3, "curly quotes"),
+        ("model: {id: \u201csmall\u201d}", 3, "curly quotes"),
+        ("requiredRoles:\n  -Helpdesk\n  -Admins", 3, "not as a list"),
+        ("requiredRoles:\n  \u2013 Helpdesk", 3, "not as a list"),
+        ("examples:\n  \u2022 One\n  \u2022 Two", 3, "not as a list"),
+        ("requiredRoles:\n  - Helpdesk\n    - Admins", 4, "read as one entry"),
+        ("handoffTo:\n  Billing\n  Shipping", 3, "read as one entry"),
+        ("requiredRoles:\n  - Helpdesk, Admins", 4, "as a list"),
+        ("requiredRoles: Helpdesk; Admins", 3, "as a list"),
+        ("requiredRoles: [Help\u00a0desk]", 3, "no-break space"),
+        ("model: ${MODEL}", 3, "Write =Env.NAME"),
+        ('model:\n  id: "${MODEL:-small}"', 4, "Write =Env.NAME"),
+        ("model: Env.MODEL", 3, "Write =Env.NAME"),
+        ("instructions: $PROMPT", 3, "Write =Env.NAME"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_valid_yaml_that_would_be_misread_is_a_mistake(lines, line, cause, encoding):
+    [mistake] = mistakes(f"{HEAD}{lines}\n".replace("\n", "\r\n").encode(encoding))
+    assert mistake.startswith(f"a.yaml:{line}: ") and cause in mistake
+
+
+def test_a_markdown_fence_is_named():
+    assert mistakes(f"```yaml\n{HEAD}```") == ["a.yaml:1: this is a Markdown fence. Remove the ``` lines."]
+
+
+def test_comments_and_quoted_text_are_not_taken_for_misreadings():
+    definition = load(
+        "name: Orders #short\ndescription: Handles C# and ${braces}  # a note\n"
+        "instructions: 'Post in #it-help' #a note\nrequiredRoles: ['-1', 'Sales, EU', Help desk]\n"
+        "examples:\n  - \u201cWhere is it?\u201d\nmetadata: {name: $OWNER}\n"
+    )
+    assert (definition.description, definition.instructions) == ("Handles C# and ${braces}", "Post in #it-help")
+    assert definition.required_roles == {"-1", "Sales, EU", "Help desk"}
+
+
+@pytest.mark.parametrize("tools", ["[a, b]", "\n  - a\n  - {kind: function, name: b}"])
+def test_a_tool_may_be_just_its_name(tools):
+    assert [tool.names for tool in load(f"{HEAD}tools: {tools}").tools] == [("a",), ("b",)]
+
+
+def test_an_output_schema_may_have_a_type_a_name_and_a_description():
+    lines = "outputSchema:\n  type: object\n  name: Rating\n  description: How urgent\n  properties: {type: string}"
+    assert load(HEAD + lines).output.schema == {
+        "type": "object",
+        "title": "Rating",
+        "description": "How urgent",
+        "properties": {"type": {"type": "string"}},
+    }
+    assert "always an object" in mistakes(HEAD + lines.replace("object", "array"))[0]

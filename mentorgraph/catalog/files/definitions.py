@@ -1,6 +1,7 @@
 """Turns one YAML document into the definition that a decorated class would give."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from mentorgraph.catalog.arguments import SchemaArguments
 from mentorgraph.catalog.entries import AgentDefinition, ToolReference
 from mentorgraph.catalog.files.fields import one_of
 from mentorgraph.catalog.files.format import AgentFile
+from mentorgraph.catalog.files.misreadings import misreadings
 from mentorgraph.catalog.files.models import Models, Renamed, from_models
 from mentorgraph.catalog.files.problems import explain
 from mentorgraph.catalog.files.reading import Node
@@ -24,12 +26,16 @@ class Document:
 
     def __init__(self, file: str, root: Node, env: Mapping[str, object]) -> None:
         self._file, self._root = file, root
+        found = list(islice(misreadings(root), MAX_MISTAKES + 1))
         try:
             self._agent = AgentFile.model_validate(root.plain(), context=env)
         except ValidationError as error:
-            found = [(*root.locate(e["loc"]), explain(e)) for e in error.errors(include_url=False)[: MAX_MISTAKES + 1]]
+            explained = {(line, keys) for line, keys, _ in found}
+            wrong = [(*root.locate(e["loc"]), explain(e)) for e in error.errors(include_url=False)[: MAX_MISTAKES + 1]]
+            found += [mistake for mistake in wrong if mistake[:2] not in explained]
+        if found:
             lines = (f"{file}:{line}: {f'{keys}: ' if keys else ''}{text}" for line, keys, text in sorted(found))
-            raise DefinitionError("\n".join(lines)) from None
+            raise DefinitionError("\n".join(lines))
 
     def definition(self, models: Models | None) -> AgentDefinition:
         agent = self._agent

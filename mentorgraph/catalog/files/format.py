@@ -64,10 +64,10 @@ def _is_hosted(kind: Any) -> bool:
     return isinstance(kind, str) and one_of(kind, HOSTED_KINDS) is not None
 
 
-def _without_hosted_settings(given: Any) -> Any:
-    """A hosted tool is removed, so its settings are never read."""
+def _tool_entry(given: Any) -> Any:
+    """A name alone is an action's. A hosted tool is removed, so its settings are never read."""
     if isinstance(given, str):
-        raise ValueError(f"a tool needs a kind. Write {{kind: function, name: {given:.60}}}.")
+        return {"kind": "function", "name": given}
     if isinstance(given, dict) and _is_hosted(given.get("kind")):
         return {key: given[key] for key in ("kind", "name") if isinstance(given.get(key), str)}
     return given
@@ -160,7 +160,7 @@ class Tool(Section):
         return tuple(filter(None, [self.name, *(binding.name for binding in self.bindings)]))
 
 
-_ToolEntry = Annotated[Tool, BeforeValidator(_without_hosted_settings)]
+_ToolEntry = Annotated[Tool, BeforeValidator(_tool_entry)]
 
 
 class AgentFile(Section):
@@ -185,7 +185,10 @@ class AgentFile(Section):
     ] = Field(default_factory=Model)
     tools: Annotated[
         list[_ToolEntry],
-        BeforeValidator(lambda given: by_name(given, "kind"), json_schema_input_type=list[Tool] | dict[str, Tool]),
+        BeforeValidator(
+            lambda given: by_name(_names(given), "kind"),
+            json_schema_input_type=list[Tool | str] | dict[str, Tool] | str,
+        ),
     ] = Field([])
     output_schema: OutputSchema | None = None
     handoff_to: Annotated[list[AgentName], _NAMES] = Field([])

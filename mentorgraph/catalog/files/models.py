@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
 
-from mentorgraph.catalog.models import chat_model
+from mentorgraph.catalog.models import PROVIDER_PREFIXES, chat_model, rewrapped, unwrapped
 from mentorgraph.errors import DefinitionError
 
 Models = Callable[[str], BaseChatModel | str]
@@ -29,13 +31,18 @@ class Renamed:
     where: str
 
     def __call__(self, host: BaseChatModel) -> BaseChatModel:
-        if getattr(host, "_llm_type", None) == "scripted":
-            return host
         from langchain_openai import ChatOpenAI
 
-        if isinstance(host, ChatOpenAI):
-            return host.model_copy(update={"model_name": self.name})
-        raise DefinitionError(
-            f"{self.where}: the app's model is a {type(host).__name__}, which cannot be changed to {self.name!r:.80}. "
-            "Remove the id, or give load_agents models=, a function from an id to a chat model."
-        )
+        (model, _), *fallbacks = unwrapped(host)
+        if getattr(model, "_llm_type", None) == "scripted":
+            return host
+        if fallbacks or not isinstance(model, ChatOpenAI) or self.name.startswith(PROVIDER_PREFIXES):
+            raise DefinitionError(
+                f"{self.where}: the app's model is a {type(host).__name__}, which cannot be changed to "
+                f"{self.name!r:.80}. Remove the id, or give load_agents models=, a function from an id to a chat model."
+            )
+        name = self.name.removeprefix("openai:")
+        # The profile says how large the window is, and belongs to the name.
+        profile = model.profile if name == model.model_name else ChatOpenAI(model=name, api_key=SecretStr("-")).profile
+        renamed = model.model_copy(update={"model_name": name, "profile": profile})
+        return cast(BaseChatModel, rewrapped(host, lambda _, bound: renamed.bind(**bound) if bound else renamed))

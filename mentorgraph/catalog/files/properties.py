@@ -33,6 +33,12 @@ def _json_type(word: str) -> str:
     return "number" if kind == "float" else kind
 
 
+def _object_type(word: str) -> str:
+    if not one_of(word, ["object"]):
+        raise ValueError("an answer is always an object. Put this value under properties.")
+    return word
+
+
 def _named_once(properties: list["Property"]) -> list["Property"]:
     for name, count in Counter(entry.name for entry in properties).items():
         if not name:
@@ -117,6 +123,11 @@ class OutputSchema(Section):
 
     about_unknown_keys: ClassVar[str] = "This is not JSON Schema: put required: true on each property that needs it."
 
+    name: Text = ""
+    type: Annotated[str, AfterValidator(_object_type)] = Field(
+        "object", validation_alias=AliasChoices("type", "kind"), examples=["object"]
+    )
+    description: Text = ""
     properties: Properties
     strict: Flag = False
     """Refuse an answer with properties that are not listed."""
@@ -128,7 +139,8 @@ class OutputSchema(Section):
         return self
 
     def json_schema(self) -> Json:
-        return _object(self.properties, self.strict) | ({"examples": self.examples} if self.examples else {})
+        details = {"title": self.name, "description": self.description, "examples": self.examples}
+        return _object(self.properties, self.strict) | {keyword: value for keyword, value in details.items() if value}
 
 
 def _object(properties: list[Property], strict: bool) -> Json:

@@ -4,8 +4,10 @@ The tree is built from the parser's events. So no tag ever constructs an object,
 and `no` or `1.10` stays text until the field that receives it asks for something else.
 """
 
+import codecs
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -24,6 +26,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq"))}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _MERGE = "<<"
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 _QUOTE = "Put text in quotes if it has ': ' in it, or starts with a sign such as { [ * & ! % @ `."
 
@@ -34,6 +37,10 @@ class Node:
 
     value: "str | list[Node] | dict[str, Node] | None"
     line: int
+    is_unquoted: bool = False
+    spans_lines: bool = False
+    after: str = ""
+    """What follows unquoted text on its last line."""
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -63,10 +70,12 @@ def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
     """The file's documents. A repeated key is added to `mistakes`; what stops the reading is raised."""
     data = _read_bytes(file)
     try:
-        documents = list(_Tree(yaml.parse(data, _LOADER), str(file), mistakes).documents())
+        documents = list(_Tree(data, str(file), mistakes).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise DefinitionError(f"{file}:{line}: {_syntax_problem(error)}") from None
+        is_fence = b"".join(data.splitlines()[line - 1 : line]).startswith(b"```")
+        problem = "this is a Markdown fence. Remove the ``` lines." if is_fence else _syntax_problem(error)
+        raise DefinitionError(f"{file}:{line}: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise DefinitionError(
@@ -102,8 +111,10 @@ def _read_bytes(file: Traversable) -> bytes:
 
 
 class _Tree:
-    def __init__(self, events: Iterator[Any], file: str, mistakes: list[str]) -> None:
-        self._events, self._file, self._mistakes = events, file, mistakes
+    def __init__(self, data: bytes, file: str, mistakes: list[str]) -> None:
+        self._events, self._file, self._mistakes = yaml.parse(data, _LOADER), file, mistakes
+        encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        self._lines = _LINE_BREAK.split(data.decode(encoding, "replace"))
         self._anchors: dict[str, Node] = {}
         self._values = self._copied_characters = 0
 
@@ -120,12 +131,12 @@ class _Tree:
             if event.anchor not in self._anchors:
                 raise self._error(line, f"*{event.anchor:.60} refers to no finished &anchor above it. {_QUOTE}")
             self._count_copy(self._anchors[event.anchor], line, depth)
-            return Node(self._anchors[event.anchor].value, line)
+            return replace(self._anchors[event.anchor], line=line)
         self._count(line, depth)
         if event.tag not in _PLAIN_TAGS:
             raise self._error(line, f"the tag {event.tag!r:.80} is not allowed. Remove it, or put the text in quotes.")
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(None if event.implicit[0] and event.value in _NULLS else event.value, line)
+            node = self._text(event, line)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Node([self._node(inner, depth + 1) for inner in self._until_end()], line)
         else:
@@ -133,6 +144,14 @@ class _Tree:
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _text(self, event: Any, line: int) -> Node:
+        if event.style:
+            return Node(event.value, line)
+        end = event.end_mark
+        after = "".join(text[end.column : end.column + 60] for text in self._lines[end.line : end.line + 1])
+        value = None if event.implicit[0] and event.value in _NULLS else event.value
+        return Node(value, line, is_unquoted=True, spans_lines=end.line + 1 > line, after=after)
 
     def _until_end(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -145,7 +164,8 @@ class _Tree:
             name = event.value if isinstance(event, yaml.ScalarEvent) else key.value
             if not isinstance(name, str):
                 raise self._error(key.line, "a key must be text. Put text such as {{name}} in quotes.")
-            entry = Node(self._node(next(self._events), depth).value, key.line)
+            entry = self._node(next(self._events), depth)
+            entry.line = key.line
             if (first := entries.setdefault(name, entry)) is not entry:
                 self._mistakes.append(
                     f"{self._file}:{key.line}: {name!r:.60} is already on line {first.line}. Keep one of them, "
