@@ -1,29 +1,31 @@
-"""A database that is down, locked, full or read-only, and a password that must not show."""
+"""A database that is down, frozen, pooled, locked, full or read-only, and a password that must not show."""
 
 import logging
 import os
 import shutil
-import socket
-import subprocess
+import sqlite3
 import tempfile
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
 from bank import FAY, SAM, Payments, build
+from fixtures import make_format
 from support import workers
 from support.desk import outcomes
-from support.sql import connect
+from support.postgres_server import PASSWORD, Server
+from support.sql import connect, restore
 from support.workers import Site
 
 from mentorgraph import DefinitionError, MentorError, StorageError
 from mentorgraph.cli import main
+from mentorgraph.storage.opening import open_database
+from mentorgraph.testing import ScriptedModel
 
 site = workers.site
-
-PASSWORD = "hunter2swordfish"
 
 
 @pytest.fixture(autouse=True)
@@ -112,29 +114,53 @@ def test_a_closed_mentor_says_so(site):
         site.chat().send("tip x")
 
 
-class Server:
-    """A PostgreSQL of this module's own, which asks for a password and may be stopped."""
+def test_an_old_sqlite_is_refused_as_the_mentor_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(StorageError, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
+        build(None, Payments(tmp_path / "payments"))
 
-    def __init__(self, programs, home):
-        self._programs, self._home = programs, home
-        self._user = "postgres" if os.geteuid() == 0 else None
-        (home / "password").write_text(PASSWORD)
-        if self._user:
-            shutil.chown(home, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.url = f"postgresql://app:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        self._run("initdb", "-U", "app", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync")
 
-    def _run(self, program, *args):
-        command = [self._programs / program, "-D", "data", *args]
-        subprocess.run(command, cwd=self._home, user=self._user, check=True, stdout=subprocess.DEVNULL)
+def in_a_child(function):
+    """The text of what the function gives or raises in a forked process."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.write(writer, str(function()).encode())
+        except Exception as error:
+            os.write(writer, repr(error).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(child, 0)
+    with open(reader) as pipe:
+        return pipe.read()
 
-    def start(self):
-        self._run("pg_ctl", "-w", "-l", "log", "-o", f"-p {self.port} -h 127.0.0.1 -k '' -F", "start")
 
-    def stop(self):
-        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+@workers.needs_signals
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_refuses_a_ledger_in_memory_once_it_has_been_used(tmp_path):
+    payments = Payments(tmp_path / "payments")
+    with build(None, payments) as mentor:
+        chat = mentor.chat(SAM)
+        assert in_a_child(lambda: chat.send("tip x").text) == "Paid x."
+        pending = chat.send("pay y").pending
+        assert in_a_child(lambda: chat.approve(pending.id)).startswith("StorageError('This Mentor was used before")
+        assert chat.approve(pending.id).text == "Paid y."
+    assert payments.references() == ["x", "y"]
+
+
+def test_erasing_raises_for_as_long_as_a_reader_keeps_a_copy(tmp_path):
+    path = tmp_path / "app.db"
+    with build(path, Payments(tmp_path / "payments")) as mentor, connect(str(path)) as reader:
+        mentor.chat(SAM).send("tip confidential")
+        reader.execute("BEGIN").execute("SELECT * FROM mentorgraph_calls").fetchall()
+        with pytest.raises(StorageError, match=r"still in the files.*Try again"):
+            mentor.erase_user(SAM)
+        reader.execute("COMMIT")
+        mentor.erase_user(SAM)
+        assert not [file.name for file in tmp_path.glob("app.db*") if b"confidential" in file.read_bytes()]
 
 
 @pytest.fixture(scope="module")
@@ -185,6 +211,99 @@ def test_an_outage_during_a_write_leaves_it_unknown_and_the_thread_free(server, 
             chat.send("tip x")
         server.start()
         assert outcomes(chat.send("Hello?")) == [("tip", "unknown")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["between runs", "at the request", "after the write"])
+def test_a_frozen_postgresql_raises_and_works_again_once_it_thaws(server, tmp_path, moment):
+    def freeze_at(reached):
+        if reached in moments:
+            moments.clear()
+            server.freeze()
+
+    moments = [moment]
+    payments = Payments(tmp_path / "payments", freeze_at)
+    with build(server.url, payments) as mentor, ThreadPoolExecutor(1) as pool:
+        chat = mentor.chat(SAM)
+        try:
+            freeze_at("between runs")
+            assert isinstance(pool.submit(chat.send, "tip x").exception(30), StorageError)
+        finally:
+            server.thaw()
+        assert workers.once_free(chat.send, "tip y").text == "Paid y."
+    assert payments.references() == (["x", "y"] if moment == "after the write" else ["y"])
+
+
+@pytest.mark.slow
+def test_a_freeze_inside_a_transaction_is_waited_for_once(server, monkeypatch):
+    monkeypatch.setattr("mentorgraph.storage.postgres_pool._GRACE_SECONDS", 0.01)
+    with closing(open_database(server.url)) as database:
+        try:
+            with pytest.raises(StorageError, match="not answered"), database.connect(transaction=True):
+                server.freeze()
+            requests = database._pool.get_stats()["requests_num"]
+            with pytest.raises(StorageError, match="not answered"):
+                database.time()
+            assert database._pool.get_stats()["requests_num"] == requests
+        finally:
+            server.thaw()
+
+
+@pytest.mark.slow
+def test_only_a_slow_statement_may_outlast_the_wait(postgres_url, monkeypatch):
+    monkeypatch.setattr("mentorgraph.storage.postgres.WAIT_SECONDS", 0.5)
+    with closing(open_database(postgres_url)) as database:
+        with database.connect(slow=True) as execute:
+            assert execute("SELECT 1 FROM pg_sleep(0.7)") == [(1,)]
+        with pytest.raises(StorageError, match="not answered"):
+            database.run("SELECT 2 FROM pg_sleep(0.7)")
+        assert database.run("SELECT 3") == [(3,)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", ["empty", "old"])
+def test_workers_start_and_run_behind_pgbouncer_in_transaction_mode(server, tmp_path, monkeypatch, data):
+    def work(number):
+        with build(url, payments) as mentor:
+            for turn in range(3):
+                chat = mentor.chat(SAM, f"t{number}")
+                assert chat.approve(chat.send(f"pay p{number}{turn}").pending.id).text == f"Paid p{number}{turn}."
+
+    if not (program := shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")):
+        pytest.skip("PgBouncer: install pgbouncer")
+    monkeypatch.setattr("mentorgraph.storage.postgres.WAIT_SECONDS", 10)
+    payments = Payments(tmp_path / "payments")
+    with connect(server.url) as connection:
+        connection.execute(f"CREATE DATABASE {data}")
+    with server.pooled(program, data) as url, ThreadPoolExecutor(4) as pool:
+        if data == "old":
+            restore(url, 1)
+        list(pool.map(work, range(4)))
+        with connect(url) as other:
+            leftovers = (
+                "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name' "
+                "UNION SELECT name FROM pg_prepared_statements "
+                "UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory'"
+            )
+            assert [other.execute(leftovers).fetchall() for _ in range(2)] == [[], []]
+    assert len(set(payments.references())) == len(payments.made()) == 12
+
+
+def test_a_role_that_cannot_migrate_is_told_so_and_keeps_its_rights_after_the_owner_has(server):
+    with connect(server.url) as connection:
+        connection.execute("CREATE SCHEMA kept; CREATE ROLE \"Work's\" LOGIN PASSWORD 'plain1'")
+        owner = restore(f"{server.url}?options=-csearch_path%3Dkept", 1)
+        connection.execute(
+            'GRANT USAGE ON SCHEMA kept TO "Work\'s"; '
+            'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA kept TO "Work\'s"'
+        )
+    worker = owner.replace(f"app:{PASSWORD}", "Work%27s:plain1")
+    with pytest.raises(StorageError, match="a connection that may alter its tables"):
+        open_database(worker)
+    open_database(owner).close()
+    with make_format.build(ScriptedModel(["Hello."]), worker, []) as mentor, connect(worker) as connection:
+        assert mentor.chat(SAM).send("Hi").text == "Hello."
+        connection.execute("DELETE FROM mentorgraph_usage WHERE day < (SELECT day FROM mentorgraph_clock)")
 
 
 def test_a_worker_needs_no_right_to_create_tables_that_exist(server, tmp_path):

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 
 def connect(database):
@@ -21,3 +22,13 @@ def everything(database):
     with connect(database) as connection:
         names = [name for (name,) in connection.execute(tables).fetchall()]
         return repr([connection.execute(f"SELECT * FROM {name}").fetchall() for name in names])
+
+
+def restore(database, version):
+    """Load what a release stored, as it is once the lease of its dead worker has lapsed."""
+    kind = "postgres" if "://" in database else "sqlite"
+    dump = (Path(__file__).parents[1] / f"fixtures/format-{version}-{kind}.sql").read_text("utf-8")
+    with connect(database) as connection:
+        (connection.execute if kind == "postgres" else connection.executescript)(dump)
+        connection.execute("UPDATE mentorgraph_threads SET lease_until = 1 WHERE lease <> ''")
+    return database
