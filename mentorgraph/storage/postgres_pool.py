@@ -104,4 +104,4 @@ class Pool(ConnectionPool[Connection]):
     def close_if_ours(self) -> None:
         # A forked child shares its parent's sockets, and must leave them alone.
         if self.pid == os.getpid():
-            self.close()
+            self.close(_GRACE_SECONDS)
