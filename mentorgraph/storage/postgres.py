@@ -92,17 +92,17 @@ class Postgres(Database):
 
     @contextmanager
     def connect(self, *, transaction: bool = False, durable: bool = True, slow: bool = False) -> Iterator[Execute]:
-        with self.in_use(), self._pool.connection() as connection:
+        with (
+            self.in_use(),
+            self._pool.ending_stalls(STALL_SECONDS) if transaction else self._pool.connection() as connection,
+        ):
             if slow:
                 connection.seconds = MIGRATION_SECONDS
-            if transaction:
-                _limit_stalls(connection)
             yield _executor(connection)
 
     @contextmanager
     def saving(self, guard: Callable[[Execute], None]) -> Iterator[PostgresSaver]:
-        with self.in_use(), self._pool.connection() as connection:
-            _limit_stalls(connection)
+        with self.in_use(), self._pool.ending_stalls(STALL_SECONDS) as connection:
             yield PostgresSaver(connection, serde=self.saver.serde)
             # Last, as it locks the thread's row, and no timeout ends a session that stalls in the saver's pipeline.
             guard(_executor(connection))
@@ -144,11 +144,6 @@ def _executor(connection: psycopg.Connection[Any]) -> Execute:
         return [] if cursor.rownumber is None else list(cursor.fetchall())
 
     return execute
-
-
-def _limit_stalls(connection: Connection) -> None:
-    # A worker that stalls inside a transaction must not keep its thread's row locked.
-    connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{STALL_SECONDS}s'")
 
 
 def _settings(url: str) -> dict[str, Any]:

@@ -3,16 +3,20 @@
 import os
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import psycopg
 from psycopg_pool import ConnectionPool
 
 _SIZE = 10
-_IDLE_SECONDS = 60
 _GRACE_SECONDS = 1.0
 _PROBE_INTERVAL = 0.2
+
+# The pool hands its check nothing but the connection, and a second statement would cost a round trip.
+_stall_seconds = ContextVar("stall_seconds", default=60.0)
 
 
 class NoAnswer(psycopg.OperationalError):
@@ -61,6 +65,16 @@ class Pool(ConnectionPool[Connection]):
             check=self._begin,
         )
 
+    @contextmanager
+    def ending_stalls(self, seconds: float) -> Iterator[Connection]:
+        """A connection whose transaction the server ends if this worker stalls, so that its locks come free."""
+        token = _stall_seconds.set(seconds)
+        try:
+            with self.connection() as connection:
+                yield connection
+        finally:
+            _stall_seconds.reset(token)
+
     def _begin(self, connection: Connection) -> None:
         """This is the pool's check too, so a dead connection is replaced before anyone uses it."""
         # A little longer than the wait for a lock, whose error says more.
@@ -68,7 +82,7 @@ class Pool(ConnectionPool[Connection]):
         try:
             connection.execute(
                 f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{self._wait_seconds}s'; "
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_SECONDS}s'"
+                f"SET LOCAL idle_in_transaction_session_timeout = '{_stall_seconds.get()}s'"
             )
         except psycopg.Error:
             self.drain()  # after a restart, the others are dead too
