@@ -184,8 +184,13 @@ class Leases:
         """Says whether any of the leases was still in force."""
         return self._set_end(execute, leases, f"{self.database.now} + {LEASE_SECONDS}")
 
-    def _lapse(self, execute: Execute, leases: Sequence[Lease]) -> None:
-        self._set_end(execute, leases, "0")
+    def _extend(self, leases: Sequence[Lease]) -> None:
+        with self.database.connect(transaction=True, durable=False) as execute:
+            self.renew(execute, leases)
+
+    def _lapse(self, leases: Sequence[Lease]) -> None:
+        with self.database.connect(transaction=True, durable=False) as execute:
+            self._set_end(execute, leases, "0")
 
     def _set_end(self, execute: Execute, leases: Sequence[Lease], end: str) -> bool:
         changed = execute(
@@ -198,13 +203,14 @@ class Leases:
             check_format(changed[0][0])
         return bool(changed)
 
-    def _beat(self, execute: Execute, heartbeats: Sequence[Heartbeat]) -> None:
+    def _beat(self, heartbeats: Sequence[Heartbeat]) -> None:
         asked_at = time.monotonic()
-        rows = execute(
-            f"UPDATE mentorgraph_calls SET running_until = {self.database.now} + {LEASE_SECONDS} "
-            f"WHERE id IN ({slots(heartbeats)}) AND status = 'running' RETURNING id",
-            *(heartbeat.call_id for heartbeat in heartbeats),
-        )
+        with self.database.connect(transaction=True, durable=False) as execute:
+            rows = execute(
+                f"UPDATE mentorgraph_calls SET running_until = {self.database.now} + {LEASE_SECONDS} "
+                f"WHERE id IN ({slots(heartbeats)}) AND status = 'running' RETURNING id",
+                *(heartbeat.call_id for heartbeat in heartbeats),
+            )
         renewed = {call_id for (call_id,) in rows}
         for heartbeat in heartbeats:
             if heartbeat.call_id in renewed:
@@ -226,18 +232,18 @@ class Leases:
             deadlines = {hold: min(hold.deadlines, default=math.inf) for hold in holds if isinstance(hold, Lease)}
             coming = [deadline for lease in deadlines for deadline in [*lease.deadlines] if deadline > now]
             self._next_round = min([now + LEASE_SECONDS / 4, *coming])
-        self._in_batches(self._beat, [hold for hold in holds if isinstance(hold, Heartbeat)])
-        self._in_batches(self.renew, [lease for lease, deadline in deadlines.items() if deadline > now])
-        self._in_batches(self._lapse, [lease for lease, deadline in deadlines.items() if deadline <= now])
+        _in_batches(self._beat, [hold for hold in holds if isinstance(hold, Heartbeat)])
+        _in_batches(self._extend, [lease for lease, deadline in deadlines.items() if deadline > now])
+        _in_batches(self._lapse, [lease for lease, deadline in deadlines.items() if deadline <= now])
         return True
 
-    def _in_batches(self, update: Callable[[Execute, Sequence[T]], object], holds: Sequence[T]) -> None:
-        try:
-            for start in range(0, len(holds), _BATCH):
-                with self.database.connect(transaction=True, durable=False) as execute:
-                    update(execute, holds[start : start + _BATCH])
-        except StorageError as error:
-            log.warning("Could not renew the leases on running threads and writes: %s", error)
+
+def _in_batches(update: Callable[[Sequence[T]], None], holds: Sequence[T]) -> None:
+    try:
+        for start in range(0, len(holds), _BATCH):
+            update(holds[start : start + _BATCH])
+    except StorageError as error:
+        log.warning("Could not renew the leases on running threads and writes: %s", error)
 
 
 def check_owner(execute: Execute, thread_id: str, owner: tuple[str, str]) -> bool:
