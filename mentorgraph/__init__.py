@@ -20,8 +20,10 @@ from mentorgraph.reply import Confirmation, Reply
 from mentorgraph.user import User
 
 if TYPE_CHECKING:
-    from mentorgraph.catalog.decorators import CallContext, Confirm, action, agent, per_call
+    from mentorgraph.catalog.calls import CallContext, Confirm
+    from mentorgraph.catalog.decorators import action, agent
     from mentorgraph.catalog.files import load_agents
+    from mentorgraph.catalog.services import Injected, per_call
     from mentorgraph.catalog.teams import Member, team
     from mentorgraph.chat import Chat
     from mentorgraph.embedding_router import EmbeddingRouter
@@ -33,10 +35,11 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line and the pytest plugin start without LangGraph.
 _HOMES = {
     "AuditRecord": "storage.audit",
-    "CallContext": "catalog.decorators",
+    "CallContext": "catalog.calls",
     "Chat": "chat",
-    "Confirm": "catalog.decorators",
+    "Confirm": "catalog.calls",
     "EmbeddingRouter": "embedding_router",
+    "Injected": "catalog.services",
     "Member": "catalog.teams",
     "Mentor": "mentor",
     "ModelRouter": "graph.routing",
@@ -44,7 +47,7 @@ _HOMES = {
     "action": "catalog.decorators",
     "agent": "catalog.decorators",
     "load_agents": "catalog.files",
-    "per_call": "catalog.decorators",
+    "per_call": "catalog.services",
     "team": "catalog.teams",
 }
 
@@ -59,6 +62,7 @@ __all__ = [
     "Confirmation",
     "DefinitionError",
     "EmbeddingRouter",
+    "Injected",
     "InvalidInput",
     "Limits",
     "Member",

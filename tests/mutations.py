@@ -20,9 +20,9 @@ CHECKS = [
     ("borrower's roles", "gate/gate.py", "agent.open_to(self.user)", "True", GATE),
     (
         "travelling roles",
-        "catalog/actions.py",
-        "(mark.required_roles, *agent_roles)",
-        "(mark.required_roles,)",
+        "catalog/marks.py",
+        "_joined(found.role_lists, roles)",
+        "found.role_lists",
         "test_catalog.py",
     ),
     ("roles on entry", "graph/routing.py", " and app.catalog.is_open(reply.agent, user)", "", GATE),

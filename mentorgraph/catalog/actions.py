@@ -3,48 +3,72 @@
 import functools
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
-import docstring_parser
 from langchain_core.tools import BaseTool
+from pydantic import BaseModel
 
 from mentorgraph.catalog import tools
-from mentorgraph.catalog.arguments import Arguments, Validated, from_parameters
-from mentorgraph.catalog.decorators import AGENT_MARK, OWNER_MARK, ActionMark, function_of, mark_of
+from mentorgraph.catalog.arguments import Arguments, Validated
+from mentorgraph.catalog.calls import Confirm
+from mentorgraph.catalog.checks import read_check
 from mentorgraph.catalog.entries import Action, HostCode
-from mentorgraph.catalog.hints import Scope
-from mentorgraph.catalog.injection import Injector, Services, Wiring
-from mentorgraph.errors import DefinitionError, suggest
+from mentorgraph.catalog.hints import return_hint
+from mentorgraph.catalog.injection import Injector
+from mentorgraph.catalog.marks import (
+    AGENT_MARK,
+    ARGUMENTS_MARK,
+    ActionMark,
+    function_of,
+    mark_in_class,
+    mark_of,
+    whole_mark,
+)
+from mentorgraph.catalog.results import presenter
+from mentorgraph.catalog.services import Services, Wiring
+from mentorgraph.catalog.signatures import from_parameters, read_docstring
+from mentorgraph.errors import DefinitionError
 
 VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 NAME_RULE = "Use up to 64 letters, digits, _ and -, and start with a letter."
 
-RoleLists = tuple[tuple[str, ...], ...]
 ActionBuilder = Callable[[], Action]
 
 
 def builders(item: Any, services: Services) -> Iterator[ActionBuilder]:
-    """One builder for each action in `item`, so that each mistake can be reported by itself."""
+    """One builder for each action in `item`, so that each mistake can be reported by itself.
+
+    Args:
+        item: A function, a LangChain tool, or a class or an instance with marked methods.
+        services: The app's services.
+
+    Raises:
+        DefinitionError: `item` has no actions, hides an action's rules, or has a constructor that cannot be filled.
+    """
     if isinstance(item, BaseTool):
-        yield functools.partial(_from_tool, item, _mark_of_single(item), _owners_roles(item), services)
+        yield functools.partial(_from_tool, item, _mark_of_single(item), services)
     elif inspect.isroutine(item):
-        yield functools.partial(_from_function, item, _mark_of_single(item), _owners_roles(item), services)
+        yield functools.partial(_from_function, item, _mark_of_single(item), services)
     else:
         cls = item if inspect.isclass(item) else type(item)
         marks = _marked_members(cls)
         if not marks and not hasattr(cls, AGENT_MARK):
             raise DefinitionError(f"{cls.__name__} has no actions. Mark its methods with @action.")
+        if not marks:
+            _warn_of_unmarked_methods(cls)
         constructor = _constructor(cls, marks, services) if item is cls else None
         for attribute, mark in marks.items():
             yield functools.partial(_from_member, item, attribute, mark, constructor, services)
 
 
 def _mark_of_single(item: Any) -> ActionMark:
-    if mark := mark_of(item):
-        return mark
-    _refuse_hidden_action(item)
-    return ActionMark()
+    if not mark_of(item):
+        _refuse_hidden_action(item)
+    return whole_mark(item) or ActionMark()
 
 
 def _refuse_hidden_action(item: Any) -> None:
@@ -58,31 +82,22 @@ def _refuse_hidden_action(item: Any) -> None:
             )
 
 
-def _owners_roles(item: Any) -> RoleLists:
-    """A specialist's method keeps that specialist's roles when it is passed by itself."""
-    function = function_of(item)
-    method = inspect.unwrap(function, stop=inspect.ismethod) if inspect.isroutine(function) else None
-    owner = getattr(method, "__self__", None) or getattr(function, OWNER_MARK, None)
-    return _agent_roles(owner, getattr(method, "__name__", "")) if owner else ()
-
-
-def _agent_roles(owner: Any, attribute: str) -> RoleLists:
-    """The roles of the owner's own agent, and of each base that has this action too."""
-    cls = owner if inspect.isclass(owner) else type(owner)
-    marks = (getattr(base, AGENT_MARK, None) for base in cls.__mro__ if base is cls or hasattr(base, attribute))
-    return tuple(mark.required_roles for mark in marks if mark)
-
-
 def _marked_members(cls: type) -> dict[str, ActionMark]:
-    """An override that is not marked again keeps its base's rules, so that it never loses them by accident."""
     marks = {}
     for base in reversed(cls.__mro__):
         for attribute, member in vars(base).items():
-            if mark := mark_of(member):
-                marks[attribute] = mark
+            if mark_of(member):
+                marks[attribute] = mark_in_class(cls, attribute)
             elif not attribute.startswith("__"):
                 _refuse_hidden_action(member)
     return {attribute: mark for attribute, mark in marks.items() if getattr(cls, attribute) is not None}
+
+
+def _warn_of_unmarked_methods(cls: type) -> None:
+    members = inspect.getmembers_static(cls, lambda member: inspect.isfunction(function_of(member)))
+    if methods := [name for name, _ in members if not name.startswith("_") and name not in vars(BaseModel)]:
+        text = f"The specialist {cls.__name__} has no tools. To offer {', '.join(methods)}, mark them with @action."
+        warnings.warn(text, stacklevel=2)
 
 
 def _constructor(cls: type, marks: dict[str, ActionMark], services: Services) -> Wiring:
@@ -96,22 +111,21 @@ def _constructor(cls: type, marks: dict[str, ActionMark], services: Services) ->
 def _from_member(
     owner: Any, attribute: str, mark: ActionMark, constructor: Wiring | None, services: Services
 ) -> Action:
-    member, roles = getattr(owner, attribute), _agent_roles(owner, attribute)
+    member = getattr(owner, attribute)
     cls = owner if constructor else type(owner)
     if isinstance(member, BaseTool):
-        return _from_tool(member, mark, roles, services)
+        return _from_tool(member, mark, services)
     # An override without a docstring is described by its base's.
     docs = (getattr(base, attribute, None) for base in cls.__mro__)
     doc = next((method.__doc__ for method in docs if method and method.__doc__), None)
     if constructor is None or isinstance(inspect.getattr_static(cls, attribute), staticmethod | classmethod):
-        return _from_function(member, mark, roles, services, name=attribute, doc=doc)
-    return _from_function(member, mark, roles, services, name=attribute, doc=doc, built=(cls, constructor))
+        return _from_function(member, mark, services, name=attribute, doc=doc)
+    return _from_function(member, mark, services, name=attribute, doc=doc, built=(cls, constructor))
 
 
 def _from_function(
     function: Callable[..., Any],
     mark: ActionMark,
-    agent_roles: RoleLists,
     services: Services,
     *,
     name: str | None = None,
@@ -130,23 +144,28 @@ def _from_function(
             raise DefinitionError(f"{where} is a method, so its first parameter must be self.")
     if taken and taken[0].name == "self":
         raise DefinitionError(f"{where} is a method. Pass its class or an instance, not the bare method.")
-    wiring, rest = services.wire(taken)
-    description, described = _read_docstring(doc or function.__doc__)
+    wiring, rest = services.wire(taken, where)
+    description, described = read_docstring(doc or function.__doc__)
 
     async def prepare(injector: Injector, arguments: Validated) -> Callable[[], Any]:
         instance = [built[0](**await injector.fill(built[1]))] if built else []
         return functools.partial(function, *instance, **arguments.values, **await injector.fill(wiring))
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inner)
-    body = HostCode(prepare, is_async, wiring.needs_user or bool(built and built[1].needs_user))
-    arguments = from_parameters(rest, described, mark.scope, where)
-    return _action(mark, name or function.__name__, description, arguments, body, agent_roles, services, where)
+    needs_user = wiring.needs_user or bool(built and built[1].needs_user)
+    body = HostCode(prepare, is_async, needs_user, presenter(return_hint(function, mark.scope)))
+    arguments = getattr(function, ARGUMENTS_MARK, None) or from_parameters(rest, described, mark.scope, where)
+    action = _action(mark, name or function.__name__, description, arguments, body, services, where)
+    return replace(action, origin=getattr(inner, "__func__", inner))
 
 
-def _from_tool(tool: BaseTool, mark: ActionMark, agent_roles: RoleLists, services: Services) -> Action:
+def _from_tool(tool: BaseTool, mark: ActionMark, services: Services) -> Action:
     where = f"The tool {tool.name}"
-    arguments, body = tools.adapt(tool, services, where, read_only=mark.read_only)
-    return _action(mark, tool.name, tool.description, arguments, body, agent_roles, services, where, traces_itself=True)
+    arguments, body = tools.adapt(tool, mark.scope, services, where, read_only=mark.read_only)
+    if mark.untrusted is None:  # The MCP adapter keeps a server's annotations here.
+        mark = replace(mark, untrusted=(tool.metadata or {}).get("openWorldHint") is True)
+    action = _action(mark, tool.name, tool.description, arguments, body, services, where)
+    return replace(action, traces_itself=True, origin=tool)
 
 
 def _action(
@@ -155,67 +174,53 @@ def _action(
     description: str,
     arguments: Arguments,
     body: HostCode,
-    agent_roles: RoleLists,
     services: Services,
     where: str,
-    *,
-    traces_itself: bool = False,
 ) -> Action:
     name, description = mark.name or name, (mark.description or description).strip()
     if not VALID_NAME.fullmatch(name):
         raise DefinitionError(f"{where}: providers refuse the name {name!r}. {NAME_RULE}")
     if not description:
         raise DefinitionError(f"{where} has no description. Give it a docstring, or @action(description=...).")
-    if not isinstance(mark.read_only, bool) or not isinstance(mark.requires_confirmation, bool | None):
-        raise DefinitionError(f"{where}: read_only and requires_confirmation must be True or False.")
-    if mark.approver_roles and mark.requires_confirmation is False:
-        raise DefinitionError(f"{where} has approver_roles but requires_confirmation=False. Remove one of them.")
-    if not isinstance(mark.reviewed_by, str | None):
-        raise DefinitionError(f"{where}: reviewed_by takes a team's name, as text.")
-    confirms = not mark.read_only if mark.requires_confirmation is None else mark.requires_confirmation
+    _refuse_bad_options(mark, where)
+    *earlier_approvers, approvers = mark.approver_lists or [()]
+    # An approver needs a role from each list. An action holds one, so a check asks for each list that adds to it.
+    further = [_asks_for(roles) for roles in earlier_approvers if not set(approvers) <= set(roles)]
+    checks = [*mark.checks, *further]
     return Action(
         name=name,
         description=description,
         arguments=arguments,
         body=body,
-        checks=() if mark.check is None else (_check(mark.check, mark.scope, arguments, services, where),),
+        checks=tuple(read_check(check, mark.scope, arguments, services, f"The check of {where}") for check in checks),
         read_only=mark.read_only,
-        requires_confirmation=confirms or bool(mark.approver_roles),
-        role_lists=tuple(dict.fromkeys(frozenset(roles) for roles in (mark.required_roles, *agent_roles) if roles)),
-        approver_roles=frozenset(mark.approver_roles),
-        reviewed_by=mark.reviewed_by,
+        requires_confirmation=mark.confirms,
+        role_lists=tuple(dict.fromkeys(map(frozenset, mark.role_lists))),
+        approver_roles=frozenset(approvers),
+        reviewed_by=next(iter(mark.reviewers), None),
         source=where,
-        traces_itself=traces_itself,
+        timeout=mark.timeout,
+        untrusted=bool(mark.untrusted),
+        show_result=bool(mark.show_result),
     )
 
 
-def _check(check: Callable[..., Any], scope: Scope, arguments: Arguments, services: Services, where: str) -> HostCode:
-    where = f"The check of {where}"
-    if not callable(check):
-        raise DefinitionError(f"{where} must be a function, not {check!r:.60}.")
-    offered = arguments.schema["properties"]
-    wiring, rest = services.wire(services.parameters(check, scope, where))
-    optional = {parameter.name for parameter in rest if parameter.default is not parameter.empty}
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in rest)
-    wanted = list(offered) if takes_all else [parameter.name for parameter in rest if parameter.name in offered]
-    for parameter in rest:
-        if parameter.name not in offered and parameter.default is parameter.empty and str(parameter)[0] != "*":
-            raise DefinitionError(
-                f"{where} takes {parameter.name!r}, which is not an argument of the action, and is not typed as "
-                f"User, CallContext or a service. {suggest(parameter.name, offered)}"
-            )
-
-    async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:
-        values = {name: given.values.get(name) for name in wanted if name in given.values or name not in optional}
-        return functools.partial(check, **{**values, **await injector.fill(wiring)})
-
-    return HostCode(prepare, inspect.iscoroutinefunction(check), wiring.needs_user)
+def _asks_for(approver_roles: tuple[str, ...]) -> Callable[[], Confirm]:
+    return lambda: Confirm(approver_roles=approver_roles)
 
 
-def _read_docstring(doc: str | None) -> tuple[str, dict[str, str]]:
-    """A docstring's description, and those of its parameters."""
-    text = inspect.cleandoc(doc or "")
-    if "\n" not in text:
-        return text, {}
-    parsed = docstring_parser.parse(text)
-    return parsed.description or "", {param.arg_name: param.description or "" for param in parsed.params}
+def _refuse_bad_options(mark: ActionMark, where: str) -> None:
+    for option in ("read_only", "requires_confirmation", "untrusted", "show_result"):
+        if not isinstance(getattr(mark, option), bool if option == "read_only" else bool | None):
+            raise DefinitionError(f"{where}: {option} must be True or False.")
+    if mark.timeout is not None and not (isinstance(mark.timeout, timedelta) and mark.timeout > timedelta(0)):
+        raise DefinitionError(f"{where}: timeout must be a positive timedelta, such as timedelta(seconds=30).")
+    if mark.approver_lists and mark.requires_confirmation is False:
+        raise DefinitionError(f"{where} has approver_roles but requires_confirmation=False. Remove one of them.")
+    if not all(isinstance(team, str) for team in mark.reviewers):
+        raise DefinitionError(f"{where}: reviewed_by takes a team's name, as text.")
+    if len(mark.reviewers) > 1:
+        first, second = mark.reviewers[:2]
+        raise DefinitionError(
+            f"{where} is already reviewed by {first!r}, and an action has one review. Remove reviewed_by={second!r}."
+        )

@@ -1,19 +1,19 @@
 """An action's arguments: the schema that a model sees, and their validation."""
 
 import copy
-import inspect
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, get_args, get_origin
+from typing import Any, Protocol
 
-from langchain_core.utils.json_schema import dereference_refs
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
-from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, ValidationError
 
-from mentorgraph.catalog.hints import Scope
+from mentorgraph.catalog.schemas import outline, validator_for
+from mentorgraph.catalog.schemas import without as without
+from mentorgraph.catalog.shown import input_name, show, show_fields
+from mentorgraph.catalog.slips import as_meant
 from mentorgraph.errors import DefinitionError
 from mentorgraph.text import storable
 
@@ -21,7 +21,6 @@ log = logging.getLogger("mentorgraph")
 
 Json = dict[str, Any]
 
-_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 _MAX_PROBLEMS = 10
 _CANNOT_BE_SHOWN = {
     "'type': 'generator'": ("an Iterable or a Generator", "Use a list."),
@@ -36,120 +35,146 @@ class BadArguments(Exception):
 
 @dataclass(frozen=True)
 class Validated:
-    """The same arguments as they were given, as a person is shown them, and as the action receives them."""
+    """One call's arguments, in each form that they take.
+
+    Attributes:
+        source: As they were given, less a model's slips.
+        shown: As a person is shown them.
+        values: As the action receives them.
+        dumped: As pydantic serialises them, which is how confirmations stored by 0.1 show them.
+    """
 
     source: Json
     shown: Json
     values: dict[str, Any]
+    dumped: Json | None = None
 
 
 class Arguments(Protocol):
-    @property
-    def schema(self) -> Json: ...
+    """The arguments that an action takes."""
 
-    def validate(self, given: Json) -> Validated: ...
+    @property
+    def schema(self) -> Json:
+        """The JSON Schema that a model is offered."""
+
+    def validate(self, given: Json) -> Validated:
+        """Check one call's arguments.
+
+        Raises:
+            BadArguments: They do not fit.
+        """
 
 
 class ModelArguments:
-    """Arguments that a pydantic model validates."""
+    """Arguments that a pydantic model validates.
+
+    Raises:
+        DefinitionError: The model holds a type that a confirmation could not show.
+    """
 
     def __init__(self, model: type[BaseModel], where: str) -> None:
         self._model = model
-        self._names = {field: info.alias or field for field, info in model.model_fields.items()}
-        schema = model.model_json_schema()
-        if "$defs" in schema:
-            schema = dereference_refs(schema)
-        outline = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
-        outline["properties"] = {name: _plain_if_optional(of) for name, of in outline["properties"].items()}
-        self.schema: Json = without(outline, "title")
+        self._full_schema = model.model_json_schema()
+        fields = model.model_fields.items()
+        self.input_names = {field: input_name(field, info, model.model_config) for field, info in fields}
+        self.schema: Json = outline(self._full_schema)
         _refuse_what_cannot_be_shown(model, where)
 
     def validate(self, given: Json) -> Validated:
-        text = _as_json(given)
-        if unknown := given.keys() - self.schema["properties"].keys():
-            raise BadArguments(_listed(f"{name}: no such argument" for name in sorted(map(str, unknown))))
+        return _forgiving(self._validate, given, self._full_schema)
+
+    def _validate(self, given: Json) -> Validated:
+        text = as_json(given)
+        _refuse_unknown(given.keys() - self.schema["properties"].keys())
         try:
             parsed = self._model.model_validate_json(text)
-            dumped = storable(parsed.model_dump(mode="json", by_alias=True))
+            shown = storable(show_fields(parsed))
         except ValidationError as error:
             raise BadArguments(_listed(_problem(e["loc"], e["msg"]) for e in error.errors())) from None
         except Exception:
             log.exception("A validator of an action's arguments raised an exception.")
             raise BadArguments("the values could not be validated") from None
-        shown = {name: value for name, value in dumped.items() if value is not None or name in given}
-        values = {name: getattr(parsed, field) for field, name in self._names.items()}
-        return Validated(json.loads(text), shown, values)
+        values = {name: getattr(parsed, field) for field, name in self.input_names.items()}
+        return Validated(json.loads(text), shown, values, _dumped(parsed, given))
 
 
 class SchemaArguments:
-    """Values that only a JSON Schema describes, as an MCP tool's are."""
+    """Values that only a JSON Schema describes, as an MCP tool's are.
 
-    def __init__(self, schema: Json) -> None:
-        import jsonschema
-        import referencing
+    Args:
+        schema: The JSON Schema of an object.
+        hidden: Names that are injected, and so are neither offered nor accepted.
+        forgiving: Whether a model's common slips are read as they were meant.
 
+    Raises:
+        DefinitionError: The schema is not valid.
+    """
+
+    def __init__(self, schema: Json, *, hidden: Collection[str] = (), forgiving: bool = False) -> None:
         self.schema: Json = {"type": "object", "properties": {}, **schema}
-        kind = jsonschema.validators.validator_for(self.schema)
-        try:
-            kind.check_schema(self.schema)
-        except jsonschema.SchemaError as error:
-            raise DefinitionError(f"Not a valid JSON Schema: {error.message}") from None
-        # An empty registry, so that a $ref is never fetched from the network.
-        self._validator = kind(self.schema, registry=referencing.Registry())
+        if hidden:
+            self.schema["properties"] = {n: of for n, of in self.schema["properties"].items() if n not in hidden}
+            if "required" in schema:
+                self.schema["required"] = [name for name in schema["required"] if name not in hidden]
+        self._validator = validator_for(self.schema)
+        self._hidden, self._forgiving = set(hidden), forgiving
 
     def validate(self, given: Json) -> Validated:
-        text = _as_json(given)
-        values = json.loads(text)
-        if problems := [_problem(e.absolute_path, e.message) for e in self._validator.iter_errors(values)]:
+        return _forgiving(self._validate, given, self.schema) if self._forgiving else self._validate(given)
+
+    def _validate(self, given: Json) -> Validated:
+        values = json.loads(as_json(given))
+        _refuse_unknown([name for name in self._hidden if name in values])
+        try:
+            problems = [_problem(e.absolute_path, e.message) for e in self._validator.iter_errors(values)]
+        except Exception:
+            log.exception("The JSON Schema of an action's arguments could not be applied.")
+            raise BadArguments("the values could not be validated") from None
+        if problems:
             raise BadArguments(_listed(problems))
         described = self.schema["properties"].items()
         defaults = {
             name: of["default"] for name, of in described if isinstance(of, dict) and of.get("default") is not None
         }
         shown = storable({**values, **{name: value for name, value in defaults.items() if name not in values}})
-        return Validated(values, shown, copy.deepcopy(shown))
+        return Validated(values, shown, {**copy.deepcopy(shown), **copy.deepcopy(values)})
 
 
-def from_parameters(
-    parameters: Iterable[inspect.Parameter], descriptions: Mapping[str, str], scope: Scope, where: str
-) -> ModelArguments:
-    """The arguments of a function, from its type hints."""
-    parameters = list(parameters)
-    # Fields are numbered and aliased, as a parameter may be called `json` or `schema`, which BaseModel owns.
-    fields: dict[str, Any] = {f"f{i}": _field(p, descriptions.get(p.name), where) for i, p in enumerate(parameters)}
+def same_arguments(shown: Json, validated: Validated) -> bool:
+    """Whether validating a stored call's source again gave what was shown of it, by this version or by 0.1."""
+    return shown == validated.shown or _unordered(shown) == _unordered(validated.dumped)
+
+
+def _unordered(value: Any) -> Any:
+    """Pydantic serialises a set as a list, whose order differs between processes."""
+    if isinstance(value, dict):
+        return {key: _unordered(value[key]) for key in sorted(value)}
+    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
+
+
+def _dumped(parsed: BaseModel, given: Json) -> Json | None:
     try:
-        model = create_model("Arguments", __config__=_CONFIG, **fields)
-        model.model_rebuild(_types_namespace=scope)
-        return ModelArguments(model, where)
-    except (PydanticUserError, NameError) as error:
-        culprit = next((p for p in parameters if not _has_schema(p.annotation)), parameters[0])
-        kind = getattr(culprit.annotation, "__name__", culprit.annotation)
-        raise DefinitionError(
-            f"{where}: a model cannot fill in {culprit.name!r}, as {kind} has no JSON schema. If it is a service, "
-            f"pass services={{{kind}: ...}} to Mentor; otherwise use plain types, dataclasses or pydantic models."
-        ) from error
+        dumped = storable(parsed.model_dump(mode="json", by_alias=True, warnings=False))
+        return {name: value for name, value in dumped.items() if value is not None or name in given}
+    except Exception:  # 0.1 refused such a call, and so stored no confirmation of it.
+        return None
 
 
-def _field(parameter: inspect.Parameter, description: str | None, where: str) -> Any:
-    hint, default = parameter.annotation, parameter.default
-    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-        raise DefinitionError(f"{where}: a model cannot fill in {parameter}. Name each parameter.")
-    if hint is parameter.empty:
-        raise DefinitionError(f"{where}: {parameter.name!r} has no type hint. Add one, such as {parameter.name}: str.")
-    if isinstance(default, FieldInfo):
-        hint, default = Annotated[hint, default], parameter.empty
-    notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
-    own = (note if isinstance(note, str) else getattr(note, "description", None) for note in notes)
-    options: dict[str, Any] = {} if default is parameter.empty else {"default": default}
-    return hint, Field(alias=parameter.name, description=next(filter(None, own), description), **options)
+def _forgiving(validate: Callable[[Json], Validated], given: Json, schema: Json) -> Validated:
+    """Values that fit as they are given are never read in another way."""
+    try:
+        return validate(given)
+    except BadArguments:
+        plain = json.loads(as_json(given))
+        with suppress(RecursionError):
+            if (meant := as_meant(plain, schema, schema)) != plain:
+                return validate(meant)
+        raise
 
 
-def _plain_if_optional(schema: Json) -> Json:
-    """`X | None = None` as just `X`, which may be left out. Some servers hide what is inside `anyOf` from the model."""
-    options = schema.get("anyOf", [])
-    if len(options) != 2 or options[1] != {"type": "null"} or schema.get("default", ...) is not None:
-        return schema
-    return {**options[0], **{key: value for key, value in schema.items() if key not in ("anyOf", "default")}}
+def _refuse_unknown(names: Collection[object]) -> None:
+    if names:
+        raise BadArguments(_listed(f"{name}: no such argument" for name in sorted(map(str, names))))
 
 
 def _refuse_what_cannot_be_shown(model: type[BaseModel], where: str) -> None:
@@ -160,33 +185,15 @@ def _refuse_what_cannot_be_shown(model: type[BaseModel], where: str) -> None:
             raise DefinitionError(f"{where}: its arguments hold {what}, which a confirmation could not show. {fix}")
 
 
-def _has_schema(hint: Any) -> bool:
-    try:
-        TypeAdapter(hint).json_schema()
-    except (PydanticUserError, NameError):
-        return False
-    return True
+def as_json(given: Json) -> str:
+    """Arguments as JSON text.
 
-
-def without(schema: Any, *keywords: str) -> Any:
-    """A JSON Schema less some keywords. A property that happens to share such a name stays."""
-    if isinstance(schema, list):
-        return [without(item, *keywords) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {}
-    for key, value in schema.items():
-        if key in ("properties", "$defs"):
-            kept[key] = {name: without(inner, *keywords) for name, inner in value.items()}
-        elif key not in keywords:
-            kept[key] = value if key in ("default", "const", "enum", "examples") else without(value, *keywords)
-    return kept
-
-
-def _as_json(given: Json) -> str:
+    Raises:
+        BadArguments: They have no JSON form.
+    """
     try:
         # An edit from Python may hold dates, decimals and models.
-        return json.dumps(given, allow_nan=False, ensure_ascii=False, default=to_jsonable_python).encode().decode()
+        return json.dumps(given, allow_nan=False, ensure_ascii=False, default=show).encode().decode()
     except (TypeError, ValueError, RecursionError):
         raise BadArguments("the values must be plain JSON") from None
 

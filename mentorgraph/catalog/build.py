@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from mentorgraph.catalog.actions import NAME_RULE, VALID_NAME, builders
-from mentorgraph.catalog.decorators import AGENT_MARK, AgentMark
+from mentorgraph.catalog.checks import read_check
 from mentorgraph.catalog.entries import (
     COORDINATOR,
     GATE,
@@ -25,8 +25,10 @@ from mentorgraph.catalog.entries import (
     Team,
     ToolReference,
 )
-from mentorgraph.catalog.injection import Services
+from mentorgraph.catalog.hints import enclosing_scope
+from mentorgraph.catalog.marks import AGENT_MARK, AgentMark, as_checks
 from mentorgraph.catalog.models import chat_model, with_options
+from mentorgraph.catalog.services import Services
 from mentorgraph.catalog.teams import TEAM_MARK, read_team, review_mistakes
 from mentorgraph.errors import DefinitionError, suggest
 
@@ -44,7 +46,21 @@ def build_catalog(
     services: Mapping[Any, Any],
     check: Any = None,
 ) -> Catalog:
-    builder = _Builder(model, Services(services))
+    """Read and check all that an app declares.
+
+    Args:
+        model: The model of each agent that names none.
+        agents: The specialists and teams.
+        actions: The coordinator's actions.
+        toolbox: Actions and teams that belong to nobody until a definition names them.
+        instructions: The coordinator's.
+        services: From each type to its object, or to `per_call(factory)`.
+        check: A function or a list of them, which every action gets before its own checks.
+
+    Raises:
+        DefinitionError: With a line for each mistake.
+    """
+    builder = _Builder(model, Services(services), as_checks(check))
     for item in agents:
         with builder.collecting():
             builder.add_agent(item)
@@ -66,8 +82,9 @@ def build_catalog(
 
 
 class _Builder:
-    def __init__(self, model: BaseChatModel, services: Services) -> None:
-        self.model, self.services = model, services
+    def __init__(self, model: BaseChatModel, services: Services, checks: tuple[Any, ...]) -> None:
+        self.model, self.services, self.checks = model, services, checks
+        self.scope = enclosing_scope(*checks)
         self.declared: dict[str, tuple[AgentDefinition, dict[str, Action]]] = {}
         self.actions: dict[str, Action] = {}
         self.teams: dict[str, Team] = {}
@@ -89,7 +106,7 @@ class _Builder:
             self.declared[definition.name] = (definition, {})
         else:
             definition = self._named(_definition_of(item))
-            self.declared[definition.name] = (definition, self.add_actions([item]))
+            self.declared[definition.name] = (definition, self.add_actions([item], may_share=True))
         self.targets[definition.name] = definition
 
     def add_team(self, item: Any) -> AgentDefinition:
@@ -111,27 +128,34 @@ class _Builder:
             self.mistakes.append(f"{where} has no description, by which to route. Give it one, or a docstring.")
         return definition
 
-    def add_actions(self, items: Iterable[Any]) -> dict[str, Action]:
-        added = {}
+    def add_actions(self, items: Iterable[Any], *, may_share: bool = False) -> dict[str, Action]:
+        added: dict[str, Action] = {}
         for item in items:
             with self.collecting():
                 for build in builders(item, self.services):
                     with self.collecting():
-                        action = self._register(build())
+                        action = self._with_app_checks(build())
+                        self._register(action, may_share and action.name not in added)
                         added[action.name] = action
         return added
 
-    def _register(self, action: Action) -> Action:
+    def _with_app_checks(self, action: Action) -> Action:
+        where = f"The app's check, which applies to {action.name} too,"
+        checks = (read_check(check, self.scope, action.arguments, self.services, where) for check in self.checks)
+        return replace(action, checks=(*checks, *action.checks))
+
+    def _register(self, action: Action, may_share: bool) -> None:
         name = action.name
         if name in (ROUTE_TOOL, VERDICT_TOOL):
             raise DefinitionError(f"{action.source}: the name {name!r} is the graph's own. Choose another.")
-        if name in self.actions:
-            raise DefinitionError(
-                f"{action.source}: the action name {name!r} is already used by {self.actions[name].source}. "
-                "Rename one of them, or give it @action(name=...)."
-            )
-        self.actions[name] = action
-        return action
+        first = self.actions.setdefault(name, action)
+        if first is action or (may_share and _is_same_action(first, action)):
+            return
+        other = "the same function, given twice or with other rules" if first.origin is action.origin else first.source
+        raise DefinitionError(
+            f"{action.source}: the action name {name!r} is already used by {other}. "
+            "Rename one of them, or give it @action(name=...)."
+        )
 
     def finish(self) -> Catalog:
         agents = {}
@@ -140,7 +164,7 @@ class _Builder:
                 agents[name] = self._link(definition, own)
         self.mistakes += review_mistakes(self.actions, self.teams, agents)
         if self.mistakes:
-            raise DefinitionError("\n".join(self.mistakes))
+            raise DefinitionError("\n".join(dict.fromkeys(self.mistakes)))
         return Catalog(agents, self.actions, self.teams, self.services)
 
     def _link(self, definition: AgentDefinition, own: dict[str, Action]) -> Agent:
@@ -170,6 +194,11 @@ class _Builder:
                 return self.actions[name]
         name = reference.names[0]
         raise DefinitionError(f"{reference.source}: the app has no action {name!r}. {suggest(name, self.actions)}")
+
+
+def _is_same_action(first: Action, second: Action) -> bool:
+    """Whether two specialists have one function with the same rules. Each still adds its own roles."""
+    return first.origin is second.origin and {**first.rules(), "roles": None} == {**second.rules(), "roles": None}
 
 
 def _definition_of(item: Any) -> AgentDefinition:

@@ -1,115 +1,46 @@
-"""What an app writes to declare its agents, actions and services. These only attach metadata."""
+"""The decorators with which an app declares its actions and agents. They only attach metadata."""
 
-import functools
 import inspect
-from collections.abc import Callable, Iterable
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
-from mentorgraph.catalog.hints import Scope, enclosing_scope
+from mentorgraph.catalog.calls import CallContext as CallContext
+from mentorgraph.catalog.calls import Confirm as Confirm
+from mentorgraph.catalog.hints import enclosing_scope
+from mentorgraph.catalog.marks import ACTION_MARK, AGENT_MARK, OWNER_MARK, ActionMark, AgentMark, as_checks, mark_of
+from mentorgraph.catalog.marks import ARGUMENTS_MARK as ARGUMENTS_MARK
+from mentorgraph.catalog.outside_calls import guarded_function, guarded_tool
 from mentorgraph.errors import DefinitionError
 from mentorgraph.user import names
 
-ACTION_MARK = "__mentorgraph_action__"
-OWNER_MARK = "__mentorgraph_owner__"
-AGENT_MARK = "__mentorgraph_agent__"
-
 Target = TypeVar("Target", bound=Callable[..., Any] | BaseTool)
 Class = TypeVar("Class", bound=type)
+Checks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 
 
-@dataclass(frozen=True)
-class CallContext:
-    """Give a parameter this type to receive the call's id, which is stable and so serves as an idempotency key."""
-
-    id: str
-    thread_id: str
-    action: str = ""
-    on_progress: Callable[[str, float | None], None] | None = field(default=None, repr=False, compare=False)
-
-    def progress(self, text: str, fraction: float | None = None) -> None:
-        """Tell the user how far the work has got. It never blocks, and may be called from any thread."""
-        if self.on_progress:
-            self.on_progress(text, fraction)
-
-
-@dataclass(frozen=True, init=False)
-class Confirm:
-    """What a check returns to have a person confirm the call: the requester, or a holder of `approver_roles`."""
-
-    description: str
-    approver_roles: frozenset[str]
-    before: dict[str, Any] | None
-    after: dict[str, Any] | None
-
-    def __init__(
-        self, description: str = "", *, approver_roles: Iterable[str] = (), before: Any = None, after: Any = None
-    ) -> None:
-        roles = frozenset(names(approver_roles, "approver_roles of a Confirm"))
-        vars(self).update(description=str(description), approver_roles=roles, before=before, after=after)
-
-
-@dataclass(frozen=True)
-class PerCall:
-    factory: Callable[..., Any]
-    scope: Scope = field(repr=False)
-
-
-def per_call(factory: Callable[..., Any]) -> PerCall:
-    """A service that is made anew for each call. A context manager, sync or async, is entered around the call."""
-    if not callable(factory):
-        raise DefinitionError(f"per_call takes a function that makes the service, not a {type(factory).__name__}.")
-    scope = enclosing_scope(factory)
-    if inspect.isgeneratorfunction(factory):  # as FastAPI's dependencies are written
-        factory = contextmanager(factory)
-    elif inspect.isasyncgenfunction(factory):
-        factory = asynccontextmanager(factory)
-    return PerCall(factory, scope)
-
-
-@dataclass(frozen=True)
-class ActionMark:
-    name: str | None = None
-    description: str | None = None
-    read_only: bool = False
-    requires_confirmation: bool | None = None
-    required_roles: tuple[str, ...] = ()
-    check: Callable[..., Any] | None = None
-    approver_roles: tuple[str, ...] = ()
-    reviewed_by: str | None = None
-    scope: Scope = field(default_factory=dict, repr=False)
+class _ActionOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    read_only: bool
+    requires_confirmation: bool | None
+    required_roles: Iterable[str]
+    check: Checks
+    approver_roles: Iterable[str]
+    reviewed_by: str | None
+    timeout: timedelta | None
+    untrusted: bool | None
+    show_result: bool | None
 
 
 @overload
-def action(
-    target: Target,
-    /,
-    *,
-    name: str | None = ...,
-    description: str | None = ...,
-    read_only: bool = ...,
-    requires_confirmation: bool | None = ...,
-    required_roles: Iterable[str] = ...,
-    check: Callable[..., Any] | None = ...,
-    approver_roles: Iterable[str] = ...,
-    reviewed_by: str | None = ...,
-) -> Target: ...
+def action(target: Target, /, **options: Unpack[_ActionOptions]) -> Target: ...
 @overload
-def action(
-    *,
-    name: str | None = ...,
-    description: str | None = ...,
-    read_only: bool = ...,
-    requires_confirmation: bool | None = ...,
-    required_roles: Iterable[str] = ...,
-    check: Callable[..., Any] | None = ...,
-    approver_roles: Iterable[str] = ...,
-    reviewed_by: str | None = ...,
-) -> Callable[[Target], Target]: ...
+def action(**options: Unpack[_ActionOptions]) -> Callable[[Target], Target]: ...
 def action(
     target: Any = None,
     /,
@@ -119,13 +50,46 @@ def action(
     read_only: bool = False,
     requires_confirmation: bool | None = None,
     required_roles: Iterable[str] = (),
-    check: Callable[..., Any] | None = None,
+    check: Checks = None,
     approver_roles: Iterable[str] = (),
     reviewed_by: str | None = None,
+    timeout: timedelta | None = None,
+    untrusted: bool | None = None,
+    show_result: bool | None = None,
 ) -> Any:
-    """Let agents call a function, a method or a LangChain tool. Unless it is `read_only`, a person confirms it."""
+    """Let agents call a function, a method or a LangChain tool. Unless it is `read_only`, a person confirms it.
+
+    Marking an action again, or overriding it in a subclass, adds to its roles, checks, approvers and review.
+
+    Args:
+        name: By default the function's.
+        description: What the model is told, and the text of the confirmation. By default the docstring.
+        read_only: A read runs at once, and may run again. Anything else is a write.
+        requires_confirmation: Whether the requester confirms each call. By default, true for a write.
+        required_roles: The requester needs any one of them.
+        check: A function, or a list of them. Each may raise `ActionError` to refuse a call, or return a `Confirm`.
+        approver_roles: A second person, who holds one of them, decides instead of the requester.
+        reviewed_by: The name of a team that must approve first.
+        timeout: How long a call may take. By default `Limits.action_timeout`.
+        untrusted: Whether the result holds other people's words. By default, true for an open-world MCP tool.
+        show_result: Whether the user's screen gets the result too, as `Call.result`.
+
+    Raises:
+        DefinitionError: The target cannot be an action, or a list of roles holds something other than names.
+            Other mistakes are reported when the `Mentor` is built.
+    """
     required = names(required_roles, "required_roles of an action")
     approvers = names(approver_roles, "approver_roles of an action")
+    given = ActionMark(
+        read_only=read_only,
+        requires_confirmation=requires_confirmation,
+        role_lists=(required,) if required else (),
+        checks=as_checks(check),
+        approver_lists=(approvers,) if approvers else (),
+        reviewers=() if reviewed_by is None else (reviewed_by,),
+        timeout=timeout,
+        untrusted=untrusted,
+    )
 
     def decorate(target: Any) -> Any:
         if isinstance(target, staticmethod | classmethod):
@@ -137,78 +101,37 @@ def action(
             )
         if not (inspect.isroutine(target) or isinstance(target, BaseTool)):
             raise DefinitionError(f"@action cannot read the parameters of {target!r:.60}. Wrap it in a function.")
-        # Marking an action again, say to rename it, keeps each restriction that is not given anew.
-        old = mark_of(target) or ActionMark()
-        mark = ActionMark(
-            name=name or old.name,
-            description=description or old.description,
-            read_only=read_only,
-            requires_confirmation=(old.requires_confirmation or None)
-            if requires_confirmation is None
-            else requires_confirmation,
-            required_roles=required or old.required_roles,
-            check=old.check if check is None else check,
-            approver_roles=approvers or old.approver_roles,
-            reviewed_by=old.reviewed_by if reviewed_by is None else reviewed_by,
-            scope={**old.scope, **enclosing_scope(target, check)},
+        earlier = mark_of(target) or ActionMark()
+        mark = replace(
+            given,
+            name=name or earlier.name,
+            description=description or earlier.description,
+            show_result=earlier.show_result if show_result is None else show_result,
+            scope=enclosing_scope(target, getattr(target, "func", None), *given.checks),
         )
         # A copy, so that marking one function twice never changes the rules of the first use.
-        marked = target.model_copy() if isinstance(target, BaseTool) else _wrapped(target)
-        vars(marked)[ACTION_MARK] = mark
+        marked = guarded_tool(target) if isinstance(target, BaseTool) else guarded_function(target)
+        vars(marked)[ACTION_MARK] = mark.with_rules_of(earlier)
         return marked
 
     return decorate if target is None else decorate(target)
 
 
-def function_of(target: Any) -> Any:
-    """What an action's marks are on: the thing itself, or the function inside a static method or a tool."""
-    if isinstance(target, BaseTool) and not hasattr(target, ACTION_MARK):
-        return getattr(target, "func", None) or getattr(target, "coroutine", None)
-    return target.__func__ if isinstance(target, staticmethod | classmethod) else target
-
-
-def mark_of(target: Any) -> ActionMark | None:
-    mark = getattr(function_of(target), ACTION_MARK, None)
-    return mark if isinstance(mark, ActionMark) else None
-
-
-def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
-    async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await function(*args, **kwargs)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
-
-
-@dataclass(frozen=True)
-class AgentMark:
+class _AgentOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     instructions: str | None
-    handoff_to: tuple[str, ...]
+    handoff_to: Iterable[str]
     model: BaseChatModel | str | None
-    required_roles: tuple[str, ...]
+    required_roles: Iterable[str] | None
     follow_ups: bool
-    examples: tuple[str, ...]
-    scope: Scope = field(repr=False)
+    examples: Iterable[str]
 
 
 @overload
 def agent(cls: Class, /) -> Class: ...
 @overload
-def agent(
-    *,
-    name: str | None = ...,
-    description: str | None = ...,
-    instructions: str | None = ...,
-    handoff_to: Iterable[str] = ...,
-    model: BaseChatModel | str | None = ...,
-    required_roles: Iterable[str] | None = ...,
-    follow_ups: bool = ...,
-    examples: Iterable[str] = ...,
-) -> Callable[[Class], Class]: ...
+def agent(**options: Unpack[_AgentOptions]) -> Callable[[Class], Class]: ...
 def agent(
     cls: Any = None,
     /,
@@ -222,7 +145,21 @@ def agent(
     follow_ups: bool = False,
     examples: Iterable[str] = (),
 ) -> Any:
-    """Make a class a specialist, whose tools are its `@action` methods. It inherits its base's `required_roles`."""
+    """Make a class a specialist, whose tools are its `@action` methods.
+
+    Args:
+        name: By default the class's.
+        description: What requests are routed by. By default the class's docstring.
+        instructions: Added to the specialist's prompt.
+        handoff_to: The names of the specialists to which it may hand a request.
+        model: A chat model or a model's name. By default the mentor's.
+        required_roles: The user needs any one of them. By default those of the class's base.
+        follow_ups: Whether the user's next message comes straight to it, without routing.
+        examples: Typical requests, for routing.
+
+    Raises:
+        DefinitionError: The target is not a class, or a list holds something other than names.
+    """
     targets = names(handoff_to, "handoff_to of an agent")
     samples = names(examples, "examples of an agent")
     roles = None if required_roles is None else names(required_roles, "required_roles of an agent")

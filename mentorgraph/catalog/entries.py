@@ -33,7 +33,15 @@ class HostCode:
 
 @dataclass(frozen=True)
 class Action:
-    """`role_lists` holds the action's own roles and its agent's: the requester needs one role from each list."""
+    """An action, with every rule that applies to it.
+
+    Attributes:
+        checks: All must pass. The app's come first, and then the action's, from its earliest marking on.
+        role_lists: The action's own roles and its agent's. The requester needs one role from each list.
+        source: Where it is declared, for error messages.
+        traces_itself: Whether it reports its own run to LangChain's callbacks, as a tool does.
+        origin: The function or tool that it was made from.
+    """
 
     name: str
     description: str
@@ -50,22 +58,28 @@ class Action:
     timeout: timedelta | None = None
     untrusted: bool = False
     show_result: bool = False
+    origin: object = field(default=None, repr=False, compare=False)
 
     @property
     def needs_user(self) -> bool:
+        """Whether it is closed to anonymous visitors."""
         return any(code.needs_user for code in (self.body, *self.checks)) or bool(self.approver_roles)
 
     def open_to(self, user: User | None) -> bool:
+        """Whether the user may ask for it."""
         return holds(user, *self.role_lists) and not (user is None and self.needs_user)
 
     def rules(self) -> Json:
+        """What a recording keeps of it, so that a replay notices when a rule changes."""
+        flags = {"untrusted": self.untrusted, "show_result": self.show_result}
         return {
+            **{name: True for name, is_on in flags.items() if is_on},
             "roles": sorted(sorted(roles) for roles in self.role_lists),
             "read_only": self.read_only,
             "confirmation": self.requires_confirmation,
             "approver_roles": sorted(self.approver_roles),
             "reviewed_by": self.reviewed_by,
-            "check": bool(self.checks),
+            "check": len(self.checks) if len(self.checks) > 1 else bool(self.checks),
             "arguments": without(self.arguments.schema, "description", "title", "examples"),
         }
 
@@ -117,9 +131,11 @@ class Agent:
         return self.definition.name
 
     def open_to(self, user: User | None) -> bool:
+        """Whether the user may talk to it."""
         return holds(user, self.definition.required_roles)
 
     def rules(self) -> Json:
+        """What a recording keeps of it and its actions."""
         return {
             "roles": sorted(self.definition.required_roles),
             "handoff_to": sorted(self.definition.handoff_to),
@@ -140,12 +156,16 @@ class Team:
         return self.definition.name
 
     def rules(self) -> Json:
+        """What a recording keeps of it."""
         return {"members": list(self.members), "max_rounds": self.max_rounds}
 
 
 @dataclass(frozen=True)
 class Catalog:
-    """`agents` includes the teams' members, and the coordinator, whose `handoff_to` lists all that take requests."""
+    """`agents` includes the teams' members, and the coordinator, whose `handoff_to` lists all that take requests.
+
+    Where specialists share an action, each has its own entry, with its own roles, and `actions` holds the first one's.
+    """
 
     agents: Mapping[str, Agent]
     actions: Mapping[str, Action]
@@ -158,9 +178,11 @@ class Catalog:
         return bool(found and not found.definition.team and holds(user, found.definition.required_roles))
 
     def definition(self, name: str) -> AgentDefinition:
+        """How this agent or team was declared."""
         return (self.teams.get(name) or self.agents[name]).definition
 
     def first_node(self, name: str) -> str:
+        """The node that takes a request for this agent or team."""
         return self.teams[name].members[0] if name in self.teams else name
 
     def targets(self, name: str, user: User | None) -> list[str]:

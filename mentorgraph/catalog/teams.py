@@ -17,7 +17,16 @@ TEAM_MARK = "__mentorgraph_team__"
 
 @dataclass(frozen=True, init=False)
 class Member:
-    """One voice in a team. `tools` names actions that the app already has."""
+    """One voice in a team.
+
+    Args:
+        instructions: What this member attends to.
+        tools: The names of actions that the app already has.
+        model: A chat model or a model's name. By default the mentor's.
+
+    Raises:
+        DefinitionError: There are no instructions, or `tools` holds something other than names.
+    """
 
     instructions: str
     tools: tuple[str, ...]
@@ -33,6 +42,8 @@ class Member:
 
 @dataclass(frozen=True)
 class TeamMark:
+    """The options of `@team`."""
+
     name: str | None
     description: str | None
     lead: str | None
@@ -50,7 +61,19 @@ def team(
     required_roles: Iterable[str] = (),
     examples: Iterable[str] = (),
 ) -> Callable[[Class], Class]:
-    """Make a class of `Member` attributes a team. They speak in order, and the `lead`, by default the last, decides."""
+    """Make a class of `Member` attributes a team. They speak in order, and the lead decides.
+
+    Args:
+        name: By default the class's.
+        description: What requests are routed by. By default the class's docstring.
+        lead: The attribute name of the member who decides. By default the last.
+        max_rounds: How many times each member may speak.
+        required_roles: The user needs any one of them. By default those of the class's base.
+        examples: Typical requests, for routing.
+
+    Raises:
+        DefinitionError: A list holds something other than names.
+    """
     roles, samples = names(required_roles, "required_roles of a team"), names(examples, "examples of a team")
 
     def decorate(cls: Class) -> Class:
@@ -62,6 +85,11 @@ def team(
 
 
 def read_team(item: Any) -> tuple[Team, list[AgentDefinition]]:
+    """A marked class as a team, and its members as agents.
+
+    Raises:
+        DefinitionError: It has no members, an unknown lead or a bad `max_rounds`.
+    """
     cls = item if inspect.isclass(item) else type(item)
     mark: TeamMark = getattr(cls, TEAM_MARK)
     name = mark.name or cls.__name__
@@ -99,6 +127,8 @@ def read_team(item: Any) -> tuple[Team, list[AgentDefinition]]:
 def review_mistakes(
     actions: Mapping[str, Action], teams: Mapping[str, Team], agents: Mapping[str, Agent]
 ) -> Iterator[str]:
+    """A line for each review whose team is missing, could write, or would need that review itself."""
+
     def tools_of(reviewer: str) -> list[Action]:
         members = teams[reviewer].members if reviewer in teams else ()
         return [tool for member in members if member in agents for tool in agents[member].actions.values()]

@@ -2,120 +2,143 @@
 
 import functools
 import inspect
-import json
-from collections.abc import Callable
-from typing import Annotated, Any
+import keyword
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, get_args
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.messages import ToolMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, StructuredTool, Tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from mentorgraph.catalog.arguments import Arguments, ModelArguments, SchemaArguments, Validated
 from mentorgraph.catalog.entries import HostCode
-from mentorgraph.catalog.injection import Injector, Services, Wiring
-from mentorgraph.errors import ActionError, DefinitionError
+from mentorgraph.catalog.hints import Scope, nested_hints, return_hint
+from mentorgraph.catalog.injection import Injector
+from mentorgraph.catalog.results import presenter
+from mentorgraph.catalog.services import Services, request_markers
+from mentorgraph.catalog.tool_runs import ASYNC_BODY, SYNC_BODY, ToolRun
+from mentorgraph.catalog.tool_runs import feeds_a_stream as feeds_a_stream
+from mentorgraph.errors import DefinitionError
 
 
-class ToolFailure(Exception):
-    """A tool reported an error as its result. Unlike an `ActionError`, it does not promise that nothing changed."""
+def adapt(
+    tool: BaseTool, scope: Scope, services: Services, where: str, *, read_only: bool
+) -> tuple[Arguments, HostCode]:
+    """A tool's arguments, and the code that runs it.
 
-
-def adapt(tool: BaseTool, services: Services, where: str, *, read_only: bool) -> tuple[Arguments, HostCode]:
-    arguments, wiring = _arguments(tool, services, where)
-    _refuse_lost_arguments(tool, arguments, where)
+    Raises:
+        DefinitionError: Its schema cannot be read, or one of its parameters would be filled wrongly or not at all.
+    """
     is_async = _is_async(tool)
-
-    def text(result: Any) -> Any:
-        if not isinstance(result, ToolMessage):
-            return result
-        if result.status == "error":
-            raise (ActionError if read_only else ToolFailure)(_as_text(result))
-        return _as_text(result)
-
-    async def call_async(call: dict[str, Any]) -> Any:
-        return text(await tool.ainvoke(call, _without_streams()))
+    function = _function(tool, is_async)
+    model = _schema_model(tool)
+    taken = {**_fields(model), **_function_parameters(function, scope, services, where)}
+    hidden = {name: parameter for name, parameter in taken.items() if _is_hidden(parameter)}
+    if model:
+        in_schema = model.model_fields.keys() - tool.tool_call_schema.model_fields.keys()  # type: ignore[union-attr]
+        hidden = {**hidden, **{name: taken[name] for name in in_schema}}
+    call_ids = [name for name, parameter in hidden.items() if _has_note(parameter, InjectedToolCallId)]
+    wiring = services.wire_all([hidden[name] for name in hidden if name not in call_ids], where)
+    arguments = _model_arguments(model, hidden, where) if model else _schema_arguments(tool, hidden, where)
+    offered = [
+        taken[name] for name in taken if name not in hidden and (model or name in arguments.schema["properties"])
+    ]
+    for name in services.wire(offered, where)[0].keys:
+        raise DefinitionError(f"{where} would let a model fill in {name!r}. Write its type as Injected[...].")
+    _refuse_lost_arguments(tool, arguments, where)
+    fields = arguments.input_names if isinstance(arguments, ModelArguments) else {}
 
     async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:
-        # The tool validates for itself, so it gets the input from which the shown values came.
-        args = {**given.shown, **given.source, **await injector.fill(wiring)}
+        injected = {**await injector.fill(wiring), **dict.fromkeys(call_ids, injector.context.id)}
+        exact = {**{field: given.values[name] for field, name in fields.items() if field not in hidden}, **injected}
+        run = ToolRun(tool, injector, exact, read_only=read_only)
+        args = {**given.source, **injected} if model else given.values
         call = {"type": "tool_call", "name": tool.name, "id": injector.context.id, "args": args}
-        return functools.partial(call_async, call) if is_async else lambda: text(tool.invoke(call, _without_streams()))
+        return functools.partial(run.ainvoke if is_async else run.invoke, call)
 
-    return arguments, HostCode(prepare, is_async, wiring.needs_user)
-
-
-def feeds_a_stream(handler: BaseCallbackHandler) -> bool:
-    """Whether the handler is behind a stream mode or `astream_events`, whose reader may be a client."""
-    return hasattr(handler, "tap_output_iter")
+    returns = return_hint(function, scope)
+    if tool.response_format == "content_and_artifact":
+        returns = next(iter(get_args(returns)), Any)
+    return arguments, HostCode(prepare, is_async, wiring.needs_user, presenter(returns))
 
 
-def _without_streams() -> RunnableConfig:
-    """A tool tells its callbacks the text of its exceptions. The host's tracers may hear that, but no stream."""
-    callbacks = ensure_config().get("callbacks")
-    if not isinstance(callbacks, BaseCallbackManager):
-        return {}
-    callbacks = callbacks.copy()
-    for handler in filter(feeds_a_stream, list(callbacks.handlers)):
-        callbacks.remove_handler(handler)
-    return {"callbacks": callbacks}
+def _is_async(tool: BaseTool) -> bool:
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.coroutine is not None
+    return any(getattr(type(tool), name) is not getattr(BaseTool, name) for name in (ASYNC_BODY, "ainvoke"))
 
 
-def _as_text(result: ToolMessage) -> str:
-    """A line for each block, as an MCP tool gives a block for each item of a list."""
-    return result.content if isinstance(result.content, str) else "\n".join(map(_block_as_text, result.content))
+def _function(tool: BaseTool, is_async: bool) -> Any:
+    """The app's own code in a tool."""
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.coroutine or tool.func
+    return getattr(tool, ASYNC_BODY if is_async else SYNC_BODY)
 
 
-def _block_as_text(block: str | dict[str, Any]) -> str:
-    if isinstance(block, str):
-        return block
-    if block.get("type") == "text":
-        return str(block.get("text", ""))
-    return f"[{block.get('type')}, not shown]" if "base64" in block else json.dumps(block, default=str)
-
-
-def _arguments(tool: BaseTool, services: Services, where: str) -> tuple[Arguments, Wiring]:
+def _schema_model(tool: BaseTool) -> type[BaseModel] | None:
+    """The pydantic model of all the tool's parameters, unless only a JSON Schema describes them."""
     visible = tool.tool_call_schema
     is_model = isinstance(visible, type) and issubclass(visible, BaseModel)
-    if not is_model or (isinstance(tool, Tool) and tool.args_schema is None):
-        try:
-            return SchemaArguments(convert_to_openai_tool(tool)["function"]["parameters"]), Wiring()
-        except (KeyError, ValueError) as error:
-            raise DefinitionError(f"{where} has a schema that cannot be read: {error}") from error
-    whole: Any = tool.get_input_schema()
-    shown: Any = visible
-    hidden = [
-        inspect.Parameter(
+    whole: Any = is_model and not (isinstance(tool, Tool) and tool.args_schema is None) and tool.get_input_schema()
+    return whole or None
+
+
+def _fields(model: type[BaseModel] | None) -> dict[str, inspect.Parameter]:
+    return {
+        name: inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            annotation=info.annotation,
-            default=inspect.Parameter.empty if info.is_required() else None,
+            annotation=info.rebuild_annotation(),
+            default=inspect.Parameter.empty if info.is_required() else info.default,
         )
-        for name, info in whole.model_fields.items()
-        if name not in shown.model_fields and InjectedToolCallId not in info.metadata
-    ]
+        for name, info in (model.model_fields if model else {}).items()
+        if name.isidentifier() and not keyword.iskeyword(name)
+    }
+
+
+def _function_parameters(function: Any, scope: Scope, services: Services, where: str) -> dict[str, inspect.Parameter]:
+    """Those that say more than a schema does: that they are injected, or that FastAPI fills them."""
+    try:
+        taken = services.parameters(function, scope, where)
+    except DefinitionError:  # The tool has a schema, so its function's hints need not be readable.
+        return {}
+    return {parameter.name: parameter for parameter in taken if _is_hidden(parameter) or request_markers(parameter)}
+
+
+def _has_note(parameter: inspect.Parameter, kind: type) -> bool:
+    parts = nested_hints(parameter.annotation)
+    return any(isinstance(part, kind) or (isinstance(part, type) and issubclass(part, kind)) for part in parts)
+
+
+def _is_hidden(parameter: inspect.Parameter) -> bool:
+    return _has_note(parameter, InjectedToolArg)
+
+
+def _model_arguments(model: type[BaseModel], hidden: Collection[str], where: str) -> Arguments:
     # Only the whole schema has the tool's own validators, so its injected fields are made optional instead.
     optional: Any = (Annotated[Any, SkipJsonSchema()], None)  # type: ignore[type-arg]
-    injected = dict.fromkeys(whole.model_fields.keys() - shown.model_fields.keys(), optional)
-    model = create_model(whole.__name__, __base__=whole, **injected) if injected else whole
-    return ModelArguments(model, where), services.wire_all(hidden, where)
+    injected = {name: optional for name in hidden if name in model.model_fields}
+    return ModelArguments(create_model(model.__name__, __base__=model, **injected) if injected else model, where)
+
+
+def _schema_arguments(tool: BaseTool, hidden: Collection[str], where: str) -> Arguments:
+    try:
+        schema = convert_to_openai_tool(tool)["function"]["parameters"]
+        return SchemaArguments(schema, hidden=hidden, forgiving=True)
+    except (KeyError, ValueError, DefinitionError) as error:
+        raise DefinitionError(f"{where} has a schema that cannot be read: {error}") from error
 
 
 def _refuse_lost_arguments(tool: BaseTool, arguments: Arguments, where: str) -> None:
     """LangChain takes some names for itself, so the tool would run without a value that a person had approved."""
     taken = {"config", "run_manager", "self"} if isinstance(tool, StructuredTool) else set()
+    lost = taken & arguments.schema["properties"].keys()
     if isinstance(tool.args_schema, dict) and (function := getattr(tool, "coroutine", None)):
-        taken |= {"runtime"} & inspect.signature(function).parameters.keys()  # as in the MCP adapter
-    if lost := sorted(taken & arguments.schema["properties"].keys()):
+        declared = tool.args_schema.get("properties", {})
+        lost |= {"runtime"} & inspect.signature(function).parameters.keys() & declared.keys()  # as in the MCP adapter
+    if lost:
         raise DefinitionError(
-            f"{where} has an argument named {lost[0]!r}, which LangChain would not pass on. "
+            f"{where} has an argument named {min(lost)!r}, which LangChain would not pass on. "
             "Rename it, or write an @action function that does the work."
         )
-
-
-def _is_async(tool: BaseTool) -> bool:
-    """A function's tool says which it is. Any other is asked through `ainvoke`, which every tool answers."""
-    return getattr(tool, "coroutine", True) is not None

@@ -20,7 +20,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.tools import InjectedToolArg, StructuredTool, tool
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator, model_serializer
 from support.desk import outcomes
 
 from mentorgraph import (
@@ -157,8 +157,9 @@ def test_a_class_is_built_for_each_call_and_an_instance_is_shared(do):
 def test_a_per_call_service_is_open_around_the_call(do, async_service, async_action, failure):
     log = []
 
-    class Lazy:
-        def __str__(self):
+    class Lazy(BaseModel):
+        @model_serializer
+        def read(self):
             log.append("serialised")
             return "row"
 
@@ -225,7 +226,7 @@ async def test_a_sync_action_does_not_block_the_loop():
     assert told(model) == "true"
 
 
-def test_an_override_keeps_its_bases_rules_unless_it_is_marked_again(do):
+def test_an_override_keeps_its_bases_rules_even_if_it_is_marked_again(do):
     @agent(required_roles="Staff")
     class Base:
         """Does things"""
@@ -254,7 +255,8 @@ def test_an_override_keeps_its_bases_rules_unless_it_is_marked_again(do):
     staff, admin = User("s", ["Staff"]), User("a", ["Staff", "Admin"])
     assert outcomes(run(do, call("wipe"), staff, "Quiet", agents=[Quiet])[0]) == [("wipe", "refused")]
     assert told(run(do, call("wipe"), admin, "Quiet", agents=[Quiet])[1]) == "quiet"
-    assert told(run(do, call("wipe"), staff, "Open", agents=[Open])[1]) == "open"
+    assert outcomes(run(do, call("wipe"), staff, "Open", agents=[Open])[0]) == [("wipe", "refused")]
+    assert told(run(do, call("wipe"), admin, "Open", agents=[Open])[1]) == "open"
     assert told(run(do, call("ping"), staff, "Open", agents=[Open])[1]) == "pong"
     for borrowed in (Open, Base().wipe, action(Open().wipe, read_only=True, description="Wipe")):
         assert outcomes(run(do, call("wipe"), User("a", "Admin"), actions=[borrowed])[0]) == [("wipe", "refused")]
