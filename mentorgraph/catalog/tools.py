@@ -41,9 +41,7 @@ def adapt(
     call_ids = [name for name, parameter in hidden.items() if _has_note(parameter, InjectedToolCallId)]
     wiring = services.wire_all([hidden[name] for name in hidden if name not in call_ids], where)
     arguments = _model_arguments(model, hidden, where) if model else _schema_arguments(tool, hidden, where)
-    offered = [
-        taken[name] for name in taken if name not in hidden and (model or name in arguments.schema["properties"])
-    ]
+    offered = [taken[name] for name in taken if name not in hidden]
     for name in services.wire(offered, where)[0].keys:
         raise DefinitionError(f"{where} would let a model fill in {name!r}. Write its type as Injected[...].")
     _refuse_lost_arguments(tool, arguments, where)
