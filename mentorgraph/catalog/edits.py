@@ -12,6 +12,7 @@ from typing import Any
 from mentorgraph.catalog.arguments import Arguments, BadArguments, Json, Validated, as_json, same_arguments
 
 _ABSENT: Any = object()
+_ITEMS_COMPARED = 20
 
 
 def restore(arguments: Arguments, source: Json, shown: Json) -> Validated | None:
@@ -38,13 +39,10 @@ def apply_edit(arguments: Arguments, source: Json, shown: Json, edit: Json) -> V
         BadArguments: The edit does not fit the action.
     """
     edit = json.loads(as_json(edit))
-    merged = _merge(source, shown, edit)
-    readings = list(_readings(arguments, merged, edit)) or [arguments.validate(merged)]
-    # Where a validator sorts or filters a list, its shown items do not line up with the given ones.
-    if _reorders_a_list(source, shown, edit):
-        with suppress(BadArguments):
-            readings.append(arguments.validate(edit))
-    return min(readings, key=lambda reading: _differences(reading.shown, edit))
+    # Where a validator sorts or filters a list, its shown items do not line up with the given ones. So both are tried.
+    merged = [_merge(source, shown, edit, pair_items) for pair_items in (True, False)]
+    readings = [reading for given in merged for reading in _readings(arguments, given, edit)]
+    return min(readings or [arguments.validate(merged[0])], key=lambda reading: _differences(reading.shown, edit))
 
 
 def _readings(arguments: Arguments, source: Json, shown: Json) -> Iterator[Validated]:
@@ -70,30 +68,25 @@ def _pin(source: Any, drawn: Any, shown: Any) -> Any:
     return source
 
 
-def _merge(source: Any, shown: Any, edit: Any) -> Any:
+def _merge(source: Any, shown: Any, edit: Any, pair_items: bool) -> Any:
     """The edit, with each part that the person left alone put back as it was given, or left out as it was."""
     if _same(shown, edit):
         return source
     if isinstance(shown, dict) and isinstance(edit, dict):
-        # Under another name, such as an alias, a given value cannot be paired with the shown one.
-        if not (isinstance(source, dict) and source.keys() <= shown.keys()):
-            return _merge_unpaired(source, shown, edit)
-        parts = {name: _merge(source.get(name, _ABSENT), shown.get(name, _ABSENT), edit[name]) for name in edit}
+        given = source if isinstance(source, dict) else {}
+        # A value that came from a whole default, or was given under an alias, can only be kept as it was shown.
+        if not isinstance(source, dict) or source.keys() - shown.keys():
+            given = {**{name: value for name, value in shown.items() if value is not None}, **given}
+        parts = {
+            name: _merge(given.get(name, _ABSENT), shown.get(name, _ABSENT), edit[name], pair_items) for name in edit
+        }
         return {name: part for name, part in parts.items() if part is not _ABSENT}
-    if all(isinstance(part, list) for part in (source, shown, edit)) and len(source) == len(shown):
+    if pair_items and all(isinstance(part, list) for part in (source, shown, edit)) and len(source) == len(shown):
+        if sorted(map(_text, source)) == sorted(map(_text, shown)):
+            return edit
         places = zip(_places(shown, edit), edit, strict=True)
-        return [item if place is None else _merge(source[place], shown[place], item) for place, item in places]
+        return [item if at is None else _merge(source[at], shown[at], item, pair_items) for at, item in places]
     return edit
-
-
-def _merge_unpaired(source: Any, shown: Json, edit: Json) -> Json:
-    """What was given under a shown name is put back. The rest is as it was shown, less nulls that nobody gave."""
-    given = source if isinstance(source, dict) else {}
-    return {
-        name: _merge(given[name], shown.get(name, _ABSENT), value) if name in given else value
-        for name, value in edit.items()
-        if name in given or value is not None or shown.get(name, _ABSENT) is not None
-    }
 
 
 def _places(shown: list[Any], edit: list[Any]) -> list[int | None]:
@@ -102,16 +95,13 @@ def _places(shown: list[Any], edit: list[Any]) -> list[int | None]:
     for place, item in reversed(list(enumerate(shown))):
         free.setdefault(_text(item), []).append(place)
     places = [alike.pop() if (alike := free.get(_text(item))) else None for item in edit]
-    # Changed items pair up in order, unless items were also added or removed, which leaves no way to tell.
-    left = sorted((place for alike in free.values() for place in alike), reverse=True)
-    return [left.pop() if place is None else place for place in places] if len(shown) == len(edit) else places
-
-
-def _reorders_a_list(source: Any, shown: Any, edit: Any) -> bool:
-    """Whether the person changed a list that was not shown just as it was given."""
-    if all(isinstance(part, dict) for part in (source, shown, edit)):
-        return any(_reorders_a_list(source.get(name), shown.get(name), edit[name]) for name in edit)
-    return isinstance(edit, list) and not _same(shown, edit) and not _same(source, shown)
+    left = sorted(place for alike in free.values() for place in alike)
+    for index, item in enumerate(edit):
+        if places[index] is None and left:
+            # A changed item is the one most like it, among the next few so that a long list stays quick.
+            unlike = [_differences(shown[place], item) for place in left[:_ITEMS_COMPARED]]
+            places[index] = left.pop(unlike.index(min(unlike)))
+    return places
 
 
 def _differences(first: Any, second: Any) -> int:

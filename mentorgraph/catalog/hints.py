@@ -1,7 +1,6 @@
 """Reads type hints, wherever their types were defined."""
 
 import dataclasses
-import functools
 import inspect
 import sys
 from collections import ChainMap
@@ -99,7 +98,6 @@ def nested_hints(hint: Any, *, fields: bool = False) -> list[Any]:
     return found
 
 
-@functools.lru_cache(1024)
 def class_names(cls: type) -> frozenset[str]:
     """A class and its bases as "package.Class", by which to know another library's type without importing it."""
     return frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__)

@@ -113,7 +113,7 @@ class _Resolver:
             parts = as_container(value)
         else:
             return value
-        changed = {}
+        changed: dict[Any, Any] = {}
         for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
             if type(part) not in _SCALARS and (result := await self.resolve(part, depth)) is not part:
                 changed[key] = result

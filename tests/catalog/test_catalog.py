@@ -22,6 +22,7 @@ import pytest
 from langchain_core.tools import InjectedToolArg, StructuredTool, tool
 from pydantic import BaseModel, Field, SecretStr, field_validator, model_serializer
 from support.desk import outcomes
+from support.one_call import parameters, run, told
 
 from mentorgraph import (
     ActionError,
@@ -36,28 +37,11 @@ from mentorgraph import (
     per_call,
 )
 from mentorgraph.demo.cases import ALEX, SAM, CaseSpecialist, CaseStore
-from mentorgraph.testing import ScriptedModel, call, route
+from mentorgraph.testing import ScriptedModel, call
 
 
 class Session:
     pass
-
-
-def run(do, step, user=SAM, to=None, **options):
-    """Make one call, approve it if asked, and give the reply and the model."""
-    model = ScriptedModel([*([route(to)] if to else []), step, "Done."])
-    with Mentor(model, **options) as mentor:
-        chat = mentor.chat(user)
-        reply = do(chat.send, "Go")
-        return do(chat.approve, reply.pending.id) if reply.pending else reply, model
-
-
-def told(model):
-    return model.requests[-1].messages[-1].text
-
-
-def parameters(model):
-    return model.requests[-1].tools[0]["function"]["parameters"]
 
 
 def test_rich_types_defined_in_a_function_go_in_and_come_out(do):

@@ -9,8 +9,9 @@ from support import mcp_orders
 from support.desk import Desk, outcomes
 
 from mentorgraph import ActionError, DefinitionError, InvalidInput, StaleConfirmation, action
+from mentorgraph.catalog.build import build_catalog
 from mentorgraph.demo.cases import ALEX
-from mentorgraph.testing import call
+from mentorgraph.testing import ScriptedModel, call
 
 REFUND = call("refund", order_id="O-1", amount=30)
 
@@ -109,3 +110,17 @@ async def test_one_session_serves_a_whole_conversation(client, made):
             desk.model.add(REFUND, "Done.")
             await desk.chat().aapprove((await desk.chat().asend("Refund O-1")).pending.id)
     assert made == [("O-1", 30)]
+
+
+@pytest.mark.parametrize(("name", "told"), [("totals", '{"open":2}'), ("call_customer", "Called.\n[audio, not shown]")])
+def test_a_write_that_answers_with_more_than_text_is_done(tools, name, told):
+    with Desk(agents=[], actions=[action(tools[name], requires_confirmation=False)]) as desk:
+        desk.model.add(call(name), "So.")
+        assert outcomes(desk.chat().send("Go")) == [(name, "done")]
+        assert told in desk.last_seen()
+
+
+def test_a_tool_that_declares_an_open_world_is_untrusted_unless_the_app_says_otherwise(tools):
+    actions = [tools["totals"], tools["refund"], action(tools["totals"], name="trusted", untrusted=False)]
+    catalog = build_catalog(ScriptedModel(), agents=[], actions=actions, toolbox=[], instructions=None, services={})
+    assert [entry.untrusted for entry in catalog.actions.values()] == [True, False, False]

@@ -5,7 +5,8 @@ import threading
 from contextlib import contextmanager
 
 import uvicorn
-from mcp.server.fastmcp import FastMCP, Image
+from mcp.server.fastmcp import Audio, FastMCP, Image
+from mcp.types import CallToolResult, ToolAnnotations
 
 server = FastMCP("orders", log_level="WARNING", stateless_http=True, json_response=True)
 made = []
@@ -37,6 +38,18 @@ def refund(order_id: str, amount: int) -> str:
 @server.tool()
 def deploy(config: str) -> None:
     """Has an argument whose name LangChain takes."""
+
+
+@server.tool(annotations=ToolAnnotations(openWorldHint=True))
+def totals() -> CallToolResult:
+    """Answers with structured content only."""
+    return CallToolResult(content=[], structuredContent={"open": 2})
+
+
+@server.tool(structured_output=False)
+def call_customer() -> list:
+    """Answers with a sound."""
+    return ["Called.", Audio(data=b"sound" * 1000, format="wav")]
 
 
 @contextmanager

@@ -36,7 +36,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from langchain_core.language_models import BaseChatModel
 from pydantic import Field
 
-from mentorgraph import ActionError, CallContext, Confirm, Mentor, User, action, agent, load_agents
+from mentorgraph import ActionError, CallContext, Confirm, Injected, Mentor, User, action, agent, load_agents
 from mentorgraph.testing import ScriptedModel
 from mentorgraph.web import create_router
 
@@ -60,13 +60,13 @@ def own_account(user_id: str, user: User) -> None:
         raise ActionError("That account is someone else's.")
 
 
-def own_reservation(reservation_id: str, user: User, airline: Airline) -> None:
+def own_reservation(reservation_id: str, user: User, airline: Injected[Airline]) -> None:
     # The same words as for an unknown id, so that nobody learns which ids exist.
     if airline.reservation(reservation_id).user_id != user.id and "Desk" not in user.roles:
         raise ActionError("There is no such reservation.")
 
 
-def open_reservation(reservation_id: str, user: User, airline: Airline) -> None:
+def open_reservation(reservation_id: str, user: User, airline: Injected[Airline]) -> None:
     own_reservation(reservation_id, user, airline)
     if airline.reservation(reservation_id).cancelled:
         raise ActionError("That reservation is cancelled.")
@@ -76,7 +76,7 @@ def confirm_refund(text: str, refund: int) -> Confirm:
     return Confirm(text, approver_roles=["Supervisors"]) if refund > LARGE_REFUND else Confirm(text)
 
 
-def cancellation_rule(reservation_id: str, user: User, airline: Airline) -> Confirm:
+def cancellation_rule(reservation_id: str, user: User, airline: Injected[Airline]) -> Confirm:
     open_reservation(reservation_id, user, airline)
     paid = airline.reservation(reservation_id).paid
     return confirm_refund(f"Cancel {reservation_id}, and refund {paid} euros", paid)
@@ -87,7 +87,9 @@ def fare_difference(reservation: Reservation, flights: list[Leg], cabin: Cabin, 
     return airline.fare(flights, cabin, people) - airline.fare(reservation.flights, reservation.cabin, people)
 
 
-def change_rule(reservation_id: str, cabin: Cabin, flights: list[Leg], user: User, airline: Airline) -> Confirm:
+def change_rule(
+    reservation_id: str, cabin: Cabin, flights: list[Leg], user: User, airline: Injected[Airline]
+) -> Confirm:
     open_reservation(reservation_id, user, airline)
     due = fare_difference(airline.reservation(reservation_id), flights, cabin, airline)
     return confirm_refund(f"Change {reservation_id}, and {'charge' if due >= 0 else 'refund'} {abs(due)} euros", -due)
@@ -215,7 +217,7 @@ class Changes:
 # In the toolbox: only agents/baggage.yaml offers it.
 @action(required_roles=SIGNED_IN, check=open_reservation)
 def update_reservation_baggages(
-    reservation_id: str, total_baggages: Bags, nonfree_baggages: Bags, payment_id: str, airline: Airline
+    reservation_id: str, total_baggages: Bags, nonfree_baggages: Bags, payment_id: str, airline: Injected[Airline]
 ) -> str:
     """Set a reservation's number of checked bags, and settle the fees."""
     reservation = airline.reservation(reservation_id)
@@ -228,7 +230,7 @@ def update_reservation_baggages(
 
 
 @action(requires_confirmation=False)
-def transfer_to_human_agents(summary: str, airline: Airline, context: CallContext) -> str:
+def transfer_to_human_agents(summary: str, airline: Injected[Airline], context: CallContext) -> str:
     """Ask a person to take over, when no specialist can help."""
     airline.callbacks[context.id] = summary
     return "A colleague will be in touch."
