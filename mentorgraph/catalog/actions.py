@@ -30,6 +30,7 @@ from mentorgraph.catalog.marks import (
 )
 from mentorgraph.catalog.results import presenter
 from mentorgraph.catalog.services import Services, Wiring
+from mentorgraph.catalog.shown import applies_patches
 from mentorgraph.catalog.signatures import from_parameters, read_docstring
 from mentorgraph.errors import DefinitionError
 
@@ -154,7 +155,8 @@ def _from_function(
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inner)
     needs_user = wiring.needs_user or bool(built and built[1].needs_user)
     body = HostCode(prepare, is_async, needs_user, presenter(return_hint(function, mark.scope)))
-    arguments = getattr(function, ARGUMENTS_MARK, None) or from_parameters(rest, described, mark.scope, where)
+    ready_made = getattr(function, ARGUMENTS_MARK, None)
+    arguments = ready_made or from_parameters(rest, described, mark.scope, where, patches=applies_patches(function))
     action = _action(mark, name or function.__name__, description, arguments, body, services, where)
     return replace(action, origin=getattr(inner, "__func__", inner))
 

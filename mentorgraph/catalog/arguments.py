@@ -68,12 +68,17 @@ class Arguments(Protocol):
 class ModelArguments:
     """Arguments that a pydantic model validates.
 
+    Args:
+        model: Its fields are the arguments.
+        where: The action, for error messages.
+        patches: Whether the action applies only the given fields of the models that it takes.
+
     Raises:
         DefinitionError: The model holds a type that a confirmation could not show.
     """
 
-    def __init__(self, model: type[BaseModel], where: str) -> None:
-        self._model = model
+    def __init__(self, model: type[BaseModel], where: str, *, patches: bool = False) -> None:
+        self._model, self._patches = model, patches
         self._full_schema = model.model_json_schema()
         fields = model.model_fields.items()
         self.input_names = {field: input_name(field, info, model.model_config) for field, info in fields}
@@ -88,7 +93,7 @@ class ModelArguments:
         _refuse_unknown(given.keys() - self.schema["properties"].keys())
         try:
             parsed = self._model.model_validate_json(text)
-            shown = storable(show_fields(parsed))
+            shown = storable(show_fields(parsed, self._patches))
         except ValidationError as error:
             raise BadArguments(_listed(_problem(e["loc"], e["msg"]) for e in error.errors())) from None
         except Exception:

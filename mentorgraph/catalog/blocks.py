@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from mentorgraph.catalog.hints import class_names
 
 _MEDIA = ("image", "audio", "video", "file", "document", "media", "resource", "image_url", "input_audio", "input_image")
-_TEXT_KEYS = {"type", "text", "id", "annotations", "extras", "index", "cache_control", "_meta"}
+_TEXT_KEYS = {"type", "text", "annotations", "extras", "index", "cache_control", "_meta"}
 
 
 def is_message(value: Any) -> bool:
@@ -57,7 +57,7 @@ def are_blocks(value: Any) -> bool:
     """Whether it is a list of content blocks, and not of the app's own rows that happen to have a `type`."""
     if not isinstance(value, list) or all(isinstance(item, str) for item in value):
         return False
-    return all(isinstance(item, str) or _is_text_block(item) or media_note(item) for item in value)
+    return all(isinstance(item, str) or _is_block(item) for item in value)
 
 
 def block_text(block: str | dict[str, Any]) -> str:
@@ -88,10 +88,12 @@ def _holds_media(part: dict[str, Any]) -> bool:
     return any(isinstance(url := part.get(key), str) and url.startswith("data:") for key in ("url", "image_url"))
 
 
-def _is_text_block(block: Any) -> bool:
-    if not (isinstance(block, dict) and block.keys() <= _TEXT_KEYS and isinstance(block.get("text"), str)):
+def _is_block(item: Any) -> bool:
+    if not (isinstance(item, dict) and "type" in item):
         return False
-    return block.get("type") == "text" and str(block.get("id", "lc_")).startswith("lc_")  # as LangChain's own ids do
+    if media_note(item) or str(item.get("id")).startswith("lc_"):  # as the ids of LangChain's own blocks do
+        return True
+    return item["type"] == "text" and isinstance(item.get("text"), str) and item.keys() <= _TEXT_KEYS
 
 
 def _innermost(message: Any) -> Any:

@@ -97,7 +97,11 @@ def _frames_of_calls() -> Iterator[FrameType]:
     """The callers, and then the frames that wait for this task, as an async tool runs its function in a new one."""
     yield from callers()
     config = var_child_runnable_config.get()
-    for task in asyncio.all_tasks():
+    try:
+        tasks = asyncio.all_tasks()
+    except RuntimeError:  # No loop runs on this thread.
+        return
+    for task in tasks:
         waiting: Any = task.get_coro()
         while frame := getattr(waiting, "cr_frame", None):
             if _running_tool(frame) and any(value is config for value in frame.f_locals.values()):

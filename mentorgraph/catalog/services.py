@@ -176,8 +176,9 @@ class Services:
     def _refuse_unmarked(self, parameter: inspect.Parameter, where: str) -> None:
         """Without the mark, a model would fill in the parameter on the day that its service is left out."""
         kind = _layers(parameter.annotation)[-1]
-        is_data = isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, BaseModel))
-        if not is_data or kind is CallContext or issubclass(kind, User):
+        cls = get_origin(kind) or kind
+        is_data = isinstance(cls, type) and (is_dataclass(cls) or issubclass(cls, BaseModel))
+        if not is_data or cls is CallContext or issubclass(cls, User):
             return
         # By name too, as a notebook's cell that runs again defines a new class.
         is_service = any(_full_name(kind) == _full_name(key) for key in self.by_key)

@@ -16,7 +16,7 @@ _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 def from_parameters(
-    parameters: Iterable[inspect.Parameter], descriptions: Mapping[str, str], scope: Scope, where: str
+    parameters: Iterable[inspect.Parameter], descriptions: Mapping[str, str], scope: Scope, where: str, *, patches: bool
 ) -> ModelArguments:
     """The arguments of a function, from its type hints.
 
@@ -29,7 +29,7 @@ def from_parameters(
     try:
         model = create_model("Arguments", __config__=_CONFIG, **fields)
         model.model_rebuild(_types_namespace=scope)
-        return ModelArguments(model, where)
+        return ModelArguments(model, where, patches=patches)
     except (PydanticUserError, NameError) as error:
         culprit = next((p for p in parameters if not _has_schema(p.annotation)), parameters[0])
         kind = getattr(culprit.annotation, "__name__", culprit.annotation)

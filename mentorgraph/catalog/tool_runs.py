@@ -2,11 +2,12 @@
 
 import functools
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 from mentorgraph.catalog import blocks
 from mentorgraph.catalog.injection import Injector
@@ -19,32 +20,42 @@ from mentorgraph.errors import ActionError
 SYNC_BODY, ASYNC_BODY = "_run", "_arun"
 
 
+Values = dict[str, Any]
+
+
 class ToolRun:
     """One call, on a copy of the tool whose body is wrapped.
 
     Left alone, LangChain would validate the arguments again, drawing new defaults, and would pass the result through
-    `str()`, even a coroutine that has not run. So the body gets the `exact` values, and its own result is kept.
+    `str()`, even a coroutine that has not run. So the body gets the validated `values`, and its own result is kept.
     """
 
-    def __init__(self, tool: BaseTool, injector: Injector, exact: dict[str, Any], *, read_only: bool) -> None:
-        self._tool, self._injector, self._exact, self._read_only = tool.model_copy(), injector, exact, read_only
+    def __init__(
+        self, tool: BaseTool, injector: Injector, values: Values, injected: Values, *, read_only: bool
+    ) -> None:
+        self._tool, self._injector, self._read_only = tool.model_copy(), injector, read_only
+        self._values, self._injected = values, injected
+        # A class of the app's own may keep state on `self`, so its body stays bound to the original.
+        self._owner = self._tool if isinstance(tool, StructuredTool | Tool) else tool
         self._returned: list[Any] = []
         vars(self._tool)[BEHIND_GATE] = True
 
     def invoke(self, call: dict[str, Any]) -> Any:
-        body = getattr(self._tool, SYNC_BODY)
+        """Run a sync tool."""
+        body = getattr(self._owner, SYNC_BODY)
 
         def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return complete(self._keep(body(*args, **{**kwargs, **self._exact})))
+            return complete(self._run_body(body, args, kwargs))
 
         vars(self._tool)[SYNC_BODY] = functools.wraps(body)(wrapped)
         return self._result(self._tool.invoke(call, _without_streams()))
 
     async def ainvoke(self, call: dict[str, Any]) -> Any:
-        body = getattr(self._tool, ASYNC_BODY)
+        """Run an async tool."""
+        body = getattr(self._owner, ASYNC_BODY)
 
         async def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return await self._keep(body(*args, **{**kwargs, **self._exact}))
+            return await self._run_body(body, args, kwargs)
 
         vars(self._tool)[ASYNC_BODY] = functools.wraps(body)(wrapped)
         try:
@@ -54,8 +65,11 @@ class ToolRun:
                 raise
             return self._result(answer)
 
-    async def _keep(self, returned: Any) -> Any:
-        result = await self._injector.resolve(returned)
+    async def _run_body(self, body: Callable[..., Any], args: tuple[Any, ...], kwargs: Values) -> Any:
+        if args and len(args) == len(self._values):  # A `Tool` takes its one argument by position.
+            args = tuple(self._values.values())
+        exact = {name: self._values.get(name, value) for name, value in kwargs.items()}
+        result = await self._injector.resolve(body(*args, **{**exact, **self._injected}))
         if isinstance(result, Exception):
             raise result
         self._returned.append(result)

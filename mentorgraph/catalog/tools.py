@@ -17,6 +17,7 @@ from mentorgraph.catalog.hints import Scope, nested_hints, return_hint
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.catalog.results import presenter
 from mentorgraph.catalog.services import Services, request_markers
+from mentorgraph.catalog.shown import applies_patches
 from mentorgraph.catalog.tool_runs import ASYNC_BODY, SYNC_BODY, ToolRun
 from mentorgraph.catalog.tool_runs import feeds_a_stream as feeds_a_stream
 from mentorgraph.errors import DefinitionError
@@ -34,13 +35,14 @@ def adapt(
     function = _function(tool, is_async)
     model = _schema_model(tool)
     taken = {**_fields(model), **_function_parameters(function, scope, services, where)}
-    hidden = {name: parameter for name, parameter in taken.items() if _is_hidden(parameter)}
-    if model:
-        in_schema = model.model_fields.keys() - tool.tool_call_schema.model_fields.keys()  # type: ignore[union-attr]
-        hidden = {**hidden, **{name: taken[name] for name in in_schema}}
+    hidden = {name: taken[name] for name in taken if _is_hidden(taken[name]) or name in _unoffered_fields(tool, model)}
     call_ids = [name for name, parameter in hidden.items() if _has_note(parameter, InjectedToolCallId)]
     wiring = services.wire_all([hidden[name] for name in hidden if name not in call_ids], where)
-    arguments = _model_arguments(model, hidden, where) if model else _schema_arguments(tool, hidden, where)
+    arguments: Arguments = (
+        ModelArguments(_without_hidden(model, hidden), where, patches=applies_patches(function))
+        if model
+        else _schema_arguments(tool, hidden, where)
+    )
     offered = [taken[name] for name in taken if name not in hidden]
     for name in services.wire(offered, where)[0].keys:
         raise DefinitionError(f"{where} would let a model fill in {name!r}. Write its type as Injected[...].")
@@ -49,9 +51,11 @@ def adapt(
 
     async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:
         injected = {**await injector.fill(wiring), **dict.fromkeys(call_ids, injector.context.id)}
-        exact = {**{field: given.values[name] for field, name in fields.items() if field not in hidden}, **injected}
-        run = ToolRun(tool, injector, exact, read_only=read_only)
-        args = {**given.source, **injected} if model else given.values
+        values = {field: given.values[name] for field, name in fields.items() if field not in hidden}
+        run = ToolRun(tool, injector, values, injected, read_only=read_only)
+        # LangChain validates against the whole schema, so that must get its injected fields too.
+        in_schema = {name: value for name, value in injected.items() if name in fields}
+        args = {**given.source, **in_schema} if model else given.values
         call = {"type": "tool_call", "name": tool.name, "id": injector.context.id, "args": args}
         return functools.partial(run.ainvoke if is_async else run.invoke, call)
 
@@ -80,6 +84,12 @@ def _schema_model(tool: BaseTool) -> type[BaseModel] | None:
     is_model = isinstance(visible, type) and issubclass(visible, BaseModel)
     whole: Any = is_model and not (isinstance(tool, Tool) and tool.args_schema is None) and tool.get_input_schema()
     return whole or None
+
+
+def _unoffered_fields(tool: BaseTool, model: type[BaseModel] | None) -> set[str]:
+    """Those that LangChain itself keeps from a model, such as a `ToolRuntime`."""
+    offered: Any = tool.tool_call_schema
+    return model.model_fields.keys() - offered.model_fields.keys() if model else set()
 
 
 def _fields(model: type[BaseModel] | None) -> dict[str, inspect.Parameter]:
@@ -113,11 +123,11 @@ def _is_hidden(parameter: inspect.Parameter) -> bool:
     return _has_note(parameter, InjectedToolArg)
 
 
-def _model_arguments(model: type[BaseModel], hidden: Collection[str], where: str) -> Arguments:
+def _without_hidden(model: type[BaseModel], hidden: Collection[str]) -> type[BaseModel]:
     # Only the whole schema has the tool's own validators, so its injected fields are made optional instead.
     optional: Any = (Annotated[Any, SkipJsonSchema()], None)  # type: ignore[type-arg]
     injected = {name: optional for name in hidden if name in model.model_fields}
-    return ModelArguments(create_model(model.__name__, __base__=model, **injected) if injected else model, where)
+    return create_model(model.__name__, __base__=model, **injected) if injected else model
 
 
 def _schema_arguments(tool: BaseTool, hidden: Collection[str], where: str) -> Arguments:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import pytest
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field, field_serializer
-from support.one_call import directly, parameters, run
+from support.one_call import directly, parameters, run, told
 from typing_extensions import TypedDict
 
 from mentorgraph import Mentor, action
@@ -173,3 +173,40 @@ def test_a_recursive_model_keeps_its_references():
     _, model = run(directly, call("change", value={"children": [{}]}), actions=[taking(Folder, seen)])
     assert seen == [Folder(children=[Folder()])]
     assert parameters(model)["$defs"]["Folder"]["properties"]["children"]["items"] == {"$ref": "#/$defs/Folder"}
+
+
+@pytest.mark.parametrize("wrap", [action, tool])
+@pytest.mark.parametrize("line", [{"sku": "a"}, {"sku": "a", "cents": 0}])
+def test_an_action_that_applies_only_given_fields_shows_only_those(wrap, line):
+    applied = []
+
+    def change(lines: list[Line]):
+        """Change."""
+        applied.extend(item.model_dump(exclude_unset=True) for item in lines)
+
+    reply, _ = run(directly, call("change", lines=[line]), actions=[wrap(change)])
+    assert reply.calls[0].args["lines"] == applied == [line]
+
+
+def test_each_kind_of_tool_gets_its_arguments(do):
+    class Query(BaseModel):
+        text: str
+
+    class Counter(BaseTool):
+        name: str = "echo"
+        description: str = "Echo"
+        heard: str = ""
+
+        def _run(self, text: str, run_manager=None):
+            self.heard = text
+            return f"heard {text}"
+
+    def loose(text: str, **kwargs):
+        return f"heard {text}" if not kwargs else "too much"
+
+    counter = Counter()
+    single = Tool("echo", lambda text: f"heard {text}", "Echo", args_schema=Query)
+    for item in (single, counter, StructuredTool.from_function(loose, name="echo", description="Echo")):
+        assert "heard it" in told(run(do, call("echo", text="it"), actions=[item])[1])
+    assert counter.heard == "it"
+    assert "IT" in told(run(do, call("echo", __arg1="it"), actions=[Tool("echo", str.upper, "Echo")])[1])
