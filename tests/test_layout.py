@@ -13,6 +13,7 @@ LAYERS = [
     {"graph", "embedding_router"},
     {"gate"},
     {"storage"},
+    {"openapi"},
     {"catalog"},
     {"errors", "user", "limits", "reply", "events", "text", "drivers"},
 ]
