@@ -16,7 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="mentorgraph", description="Chat agents whose writes pass one gate.")
     subparsers = parser.add_subparsers(required=True, metavar="command")
     for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
+        if register := getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), "register", None):
+            register(subparsers)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show every letter

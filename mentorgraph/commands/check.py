@@ -1,102 +1,58 @@
 """`mentorgraph check`"""
 
 import argparse
-import importlib
-import inspect
-import sys
-import warnings
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mentorgraph.errors import DefinitionError, suggest
+from mentorgraph.commands import targets
+from mentorgraph.errors import DefinitionError
 from mentorgraph.text import printable
-
-if TYPE_CHECKING:
-    from mentorgraph.mentor import Mentor
 
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("check", help="find an app's mistakes, and show who can do what")
-    parser.add_argument("target", help="module:attribute for a Mentor or a function that builds one, or a path to YAML")
+    parser.add_argument("target", help=f"{targets.HELP}, or a path to agents in YAML")
     parser.add_argument(
         "--env",
         action="append",
         default=[],
-        type=_setting,
+        type=targets.setting,
         metavar="NAME=VALUE",
         help="for a path: what =Env.NAME reads",
     )
+    targets.add_api_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
     target = arguments.target
-    if not target.endswith(".py") and (":" not in target or Path(target).exists()):
-        if not Path(target).exists():
-            raise DefinitionError(f"{target}: no such file or folder. Name an app as module:attribute.")
+    if targets.is_path(target) and not targets.is_description(target):
+        targets.refuse_api_options(arguments)
         _check_files(target, dict(arguments.env))
     elif arguments.env:
-        raise DefinitionError("--env goes with a path. An app passes its own env to load_agents.")
+        raise DefinitionError("--env goes with a path to agents. An app passes its own env to load_agents.")
     else:
-        _check_app(target)
+        _check_app(arguments)
     return 0
 
 
-def find_mentor(target: str) -> "Mentor":
-    """The app that `module:attribute` names, imported from the current folder. The attribute may be its factory."""
-    from mentorgraph.mentor import Mentor
-
-    name, _, attribute = target.partition(":")
-    if not attribute.isidentifier() or name.endswith(".py") or not all(map(str.isidentifier, name.split("."))):
-        raise DefinitionError(f"{target!r} names no app. For `mentor` in shop/app.py, write shop.app:mentor.")
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        module = importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise
-        raise DefinitionError(f"There is no module {name!r}. Run this from the folder that holds it.") from None
-    if not hasattr(module, attribute):
-        public = (
-            other for other in vars(module) if not other.startswith("_") and not inspect.isclass(vars(module)[other])
-        )
-        raise DefinitionError(f"{name} has no attribute {attribute!r}. {suggest(attribute, public)}")
-    found = getattr(module, attribute)
-    if callable(found) and _needs_no_arguments(found):
-        found = found()
-    if not isinstance(found, Mentor):
-        raise DefinitionError(f"{target} must be a Mentor, or a function that builds one and needs no arguments.")
-    return found
-
-
-def _needs_no_arguments(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind()
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
-    return name, value
-
-
-def _check_app(target: str) -> None:
+def _check_app(arguments: argparse.Namespace) -> None:
     from mentorgraph.catalog.permissions import permissions
+    from mentorgraph.testing import ScriptedModel
 
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _warn(str(message))
-        mentor = find_mentor(target)
-    rows = permissions(mentor._app.catalog)
-    _print_table(
-        ["", "agent", "action", "roles", "confirmation", "source"],
-        [["!" * row.unconfirmed_write, row.agent, row.action, row.roles, row.confirmation, row.source] for row in rows],
-    )
+    if targets.is_path(arguments.target) and not arguments.base_url:
+        arguments.base_url = "https://unused.invalid"  # a check sends no request
+    mentor = targets.load(arguments, ScriptedModel())
+    rows, actions = permissions(mentor._app.catalog), mentor._app.catalog.actions
+    # An action from load_api has its route as its source, which tells more than its agent's does.
+    routes = {name: action.source for name, action in actions.items() if re.match("[A-Z]+ /", action.source)}
+    lines = []
+    for row in rows:
+        source = routes.get(row.action, row.source)
+        lines.append(["!" * row.unconfirmed_write, row.agent, row.action, row.roles, row.confirmation, source])
+    _print_table(["", "agent", "action", "roles", "confirmation", "source"], lines)
     if idle := [name for name, agent in mentor._app.catalog.agents.items() if not agent.actions]:
         print(f"\nWith no actions: {', '.join(idle)}.")
     if any(row.unconfirmed_write for row in rows):
@@ -112,7 +68,7 @@ def _check_files(path: str, env: dict[str, str]) -> None:
 
     findings = examine(path, env)
     for text in findings.warnings:
-        _warn(text)
+        targets.warn(text)
     # Without the app, there is nothing in which to look up tools, or the other agents.
     alone = [
         replace(agent, tools=(), tool_choice=None, handoff_to=tuple({agent.name} & set(agent.handoff_to)))
@@ -144,7 +100,3 @@ def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True) if width).rstrip())
-
-
-def _warn(text: str) -> None:
-    print(f"warning: {printable(text)}", file=sys.stderr)

@@ -5,7 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from mentorgraph.commands.check import find_mentor
+from mentorgraph.commands.targets import find_mentor
 from mentorgraph.errors import InvalidInput
 from mentorgraph.text import printable
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mentorgraph.commands.check import find_mentor
 from mentorgraph.commands.record import find
+from mentorgraph.commands.targets import find_mentor
 from mentorgraph.errors import InvalidInput, MentorError
 from mentorgraph.text import printable
 

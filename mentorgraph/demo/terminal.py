@@ -1,59 +1,59 @@
-"""The Cases app in a terminal."""
+"""A chat in a terminal, on any `Mentor`."""
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mentorgraph import Chat, Confirmation, Mentor, MentorError, Reply, User
-from mentorgraph.demo.cases import ALEX, SAM, CaseStore, build
-from mentorgraph.demo.script import TUTORIAL, scripted_model
 from mentorgraph.events import Call, Event, Handoff, Remark, Text, Verdict
 from mentorgraph.text import printable
 
 
-def run(model: str | None) -> None:
-    store = CaseStore()
-    with build(model or scripted_model(), store) as mentor:
-        chats = {user.id: mentor.chat(user) for user in (SAM, ALEX)}
-        if model:
-            print(f"The Cases app, on the model {printable(model)}. Type /sam or /alex to change user, /quit to end.")
-            _chat_freely(mentor, chats)
-        else:
-            print("The Cases app, on a scripted model. The graph, the gate and the store are real.")
-            print("For a free chat, set OPENAI_API_KEY or give --model.")
-            for prompt in TUTORIAL:
-                print(f"\n{_label(prompt.user)}> {prompt.text}")
-                _take_turn(mentor, chats[prompt.user.id], prompt.text)
-    print()
-    for case in store.cases.values():
-        print(f"{case.number}  {case.status}")
+class Terminal:
+    """With an `approver`, whoever is at the keyboard also decides as that second person, as only a demo may allow."""
 
+    def __init__(self, mentor: Mentor, approver: User | None = None) -> None:
+        self._mentor, self._approver = mentor, approver
+        self._chats: dict[User, Chat] = {}
 
-def _chat_freely(mentor: Mentor, chats: dict[str, Chat]) -> None:
-    chat = chats[SAM.id]
-    while (line := _ask(f"\n{_label(chat.user)}> ")) not in (None, "/quit"):
-        if line and line.startswith("/"):
-            chat = chats.get(line[1:].lower(), chat)
-        elif line:
-            try:
-                _take_turn(mentor, chat, line)
-            except MentorError as error:
-                print(f"  ! {printable(str(error))}")
+    def converse(self, users: Sequence[User]) -> None:
+        """Chat until the input ends, as the first of these users. `/id` changes to another."""
+        by_command, user = {f"/{user.id.lower()}": user for user in users}, users[0]
+        while (line := _ask(f"\n{_label(user)}> ")) not in (None, "/quit"):
+            if line == "/new":
+                self._chats.pop(user, None)
+            elif line and line.lower() in by_command:
+                user = by_command[line.lower()]
+            elif line:
+                try:
+                    self._take_turn(user, line)
+                except MentorError as error:
+                    print(f"  ! {printable(str(error))}")
 
+    def play(self, user: User, text: str) -> None:
+        """Take one turn, as if the user had typed this."""
+        print(f"\n{_label(user)}> {text}")
+        self._take_turn(user, text)
 
-def _take_turn(mentor: Mentor, chat: Chat, text: str) -> None:
-    pending = _show(chat.stream(text))
-    while pending:
-        if not pending.approver_roles:
-            pending = _show(chat.stream(approve=pending.id) if _confirms(pending) else chat.stream(reject=pending.id))
-            continue
-        print(f"  [second person] You now decide as {_label(SAM)}.")
-        decide = mentor.approve if _confirms(pending) else mentor.reject
-        print(f"  [call] {_signature(pending.action, pending.args)}: {decide(SAM, pending.id)}")
-        if (last := chat.history()[-1]).name:
-            print(f"{last.name}: {printable(last.text)}")
-        pending = chat.pending
+    def _take_turn(self, user: User, text: str) -> None:
+        chat = self._chats.setdefault(user, self._mentor.chat(user))
+        pending = _show(chat.stream(text))
+        while pending:
+            if not pending.approver_roles:
+                pending = _show(
+                    chat.stream(approve=pending.id) if _confirms(pending) else chat.stream(reject=pending.id)
+                )
+                continue
+            if self._approver is None:
+                print("  [second person] This waits for someone else's approval. Type /new to start afresh.")
+                return
+            print(f"  [second person] You now decide as {_label(self._approver)}.")
+            decide = self._mentor.approve if _confirms(pending) else self._mentor.reject
+            print(f"  [call] {_signature(pending.action, pending.args)}: {decide(self._approver, pending.id)}")
+            if (last := chat.history()[-1]).name:
+                print(f"{last.name}: {printable(last.text)}")
+            pending = chat.pending
 
 
 def _show(events: Iterable[Event]) -> Confirmation | None:
@@ -106,5 +106,6 @@ def _signature(action: str, args: dict[str, Any]) -> str:
     return printable(f"{action}({listed})").replace("\n", " ")
 
 
-def _label(user: User | None) -> str:
-    return f"{user.name} ({', '.join(user.roles)})" if user else ""
+def _label(user: User) -> str:
+    roles = f" ({', '.join(sorted(user.roles))})" if user.roles else ""
+    return printable(f"{user.name or user.id}{roles}")

@@ -127,8 +127,8 @@ async function follow(mine, events) {
 async function refresh() {
   const mine = chat;
   try {
-    const paths = ["cases", "chat/approvals", "chat/threads"];
-    const [cases, inbox, threads] = await Promise.all(paths.map((path) => json(mine.user, path)));
+    const paths = ["chat/approvals", "chat/threads", ...(setup.title ? [] : ["cases"])];
+    const [inbox, threads, cases = []] = await Promise.all(paths.map((path) => json(mine.user, path)));
     if (mine !== chat) return;
     draw(byId("case-list"), cases, () => cases.map(caseCard));
     showInbox(mine.user, inbox);
@@ -175,6 +175,13 @@ function userChoice({ id, name, roles }, chosen) {
 byId("model").textContent = setup.model
   ? `The model is ${setup.model}.`
   : "The model is scripted, and knows only the prompts below. For a free chat, set OPENAI_API_KEY.";
+if (setup.title) {
+  // `mentorgraph chat --web` serves someone's own app, which has no cases.
+  document.title = setup.title;
+  document.querySelector("h1").replaceChildren(setup.title);
+  byId("message").placeholder = "";
+  for (const part of document.querySelectorAll("#cases, #model, #views [value=cases]")) part.style.display = "none";
+}
 byId("new-chat").onclick = () => open(chat.user, crypto.randomUUID());
 byId("threads").onchange = (event) => open(chat.user, event.target.value);
 byId("composer").onsubmit = (event) => {
