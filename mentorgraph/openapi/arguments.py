@@ -50,7 +50,7 @@ class OperationArguments:
     @cached_property
     def _validator(self) -> SchemaArguments:
         """Made at the first call, as making hundreds would slow an app's start."""
-        return SchemaArguments(self.schema)
+        return SchemaArguments(self.schema, forgiving=True)
 
     def validate(self, given: Json) -> Validated:
         meant = {name: value for name, value in given.items() if value is not None or self._can_send_null(name)}

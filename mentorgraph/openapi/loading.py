@@ -6,8 +6,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from mentorgraph.catalog.decorators import ARGUMENTS_MARK, CallContext, action, agent
+from mentorgraph.catalog.calls import CallContext
+from mentorgraph.catalog.decorators import action, agent
 from mentorgraph.catalog.entries import COORDINATOR, GATE, NO_SPECIALIST, ROUTER
+from mentorgraph.catalog.marks import ARGUMENTS_MARK
 from mentorgraph.errors import DefinitionError
 from mentorgraph.openapi.arguments import OperationArguments
 from mentorgraph.openapi.client import Client, network
@@ -88,7 +90,7 @@ def load_api(
                 raise DefinitionError(problem) from None
             warnings.warn(f"{problem} It is skipped.", stacklevel=2)
         else:
-            made = _action(operation, arguments, client, selection.options(operation), credentials.are_given)
+            made = _action(operation, arguments, client, selection.rules(operation), credentials.are_given)
             by_tag.setdefault(selection.tag(operation), {})[operation.name] = made
     if not by_tag:
         raise DefinitionError(f"{document.where}: include leaves no operation that can be offered.")
@@ -105,17 +107,27 @@ def _arguments(operation: Operation, reader: InputReader, paths: Paths) -> Opera
 
 
 def _action(
-    operation: Operation, arguments: OperationArguments, client: Client, options: dict[str, Any], needs_user: bool
+    operation: Operation,
+    arguments: OperationArguments,
+    client: Client,
+    rules: list[Mapping[str, Any]],
+    needs_user: bool,
 ) -> Callable[..., Any]:
+    said = [rule["read_only"] for rule in rules if "read_only" in rule]
+    read_only = said[-1] if said else operation.method in ("GET", "HEAD")
+
     async def call(mentorgraph_user: User | None, mentorgraph_call: CallContext, **values: Any) -> Any:
-        key = None if options["read_only"] else mentorgraph_call.id
+        key = None if read_only else mentorgraph_call.id
         return await client.call(arguments.request(values), mentorgraph_user, key)
 
     if needs_user:
         call.__annotations__["mentorgraph_user"] = User
     call.__qualname__ = operation.route  # what errors and `mentorgraph check` give as the action's source
     setattr(call, ARGUMENTS_MARK, arguments)
-    made: Callable[..., Any] = action(call, **{"name": operation.name, "description": operation.description, **options})
+    made: Callable[..., Any] = call
+    # Each rule marks the action again, so roles, checks and approvers add up as they do for any action.
+    for options in ({"name": operation.name, "description": operation.description}, *rules):
+        made = action(made, **{**options, "read_only": read_only})
     return made
 
 

@@ -58,24 +58,19 @@ class Selection:
         included = (tag for tag in operation.tags if any(_matches(pattern, [tag]) for pattern in self._included))
         return next(included, operation.tags[0])
 
-    def options(self, operation: Operation) -> dict[str, Any]:
-        """The options for `@action`. Of two rules, the narrower wins, and then the later. Checks add up."""
+    def rules(self, operation: Operation) -> list[Mapping[str, Any]]:
+        """The operation's rules, the narrowest last, so that it wins where two disagree."""
         labels = _labels(operation)
         matching = [pattern for pattern in self._rules if _matches(pattern, labels)]
-        options: dict[str, Any] = {"read_only": operation.method in ("GET", "HEAD")}
-        checks: list[Any] = []
-        for pattern in sorted(matching, key=lambda key: (key in operation.names, key in labels, key != "*")):
-            rule = dict(self._rules[pattern])
+        for pattern in matching:
             is_change = operation.method in ("PUT", "PATCH", "DELETE")
-            if rule.get("read_only") and is_change and pattern not in operation.names:
+            if is_change and self._rules[pattern].get("read_only") and pattern not in operation.names:
                 raise DefinitionError(
                     f"rules[{pattern!r}] would make {operation.route} a read, which nobody confirms. "
                     f"Narrow the pattern, or give {operation.name!r} that rule by name."
                 )
-            if (check := rule.pop("check", None)) is not None:
-                checks += check if isinstance(check, list | tuple) else [check]
-            options |= rule
-        return {**options, "check": checks} if checks else options
+        matching.sort(key=lambda pattern: (pattern in operation.names, pattern in labels, pattern != "*"))
+        return [self._rules[pattern] for pattern in matching]
 
 
 def _labels(operation: Operation) -> set[str]:

@@ -55,11 +55,15 @@ def test_only_get_and_head_are_reads_until_a_rule_says_otherwise():
     assert reads(rules) == ["list_orders", "search_orders"]
 
 
-def test_the_narrower_rule_wins_wherever_it_stands(server):
-    rules = {"drop_order": {"required_roles": ["Admins"]}, "*": {"required_roles": ["Staff"]}}
+def test_roles_add_up_and_otherwise_the_narrower_rule_wins(server):
+    rules = {
+        "drop_order": {"required_roles": ["Admins"], "requires_confirmation": True},
+        "*": {"required_roles": ["Staff"], "requires_confirmation": False},
+    }
     api = Assistant(SHOP, base_url=server.url, rules=rules)
-    assert [api.run("drop_order", id="1"), api.run("list_orders", User("guest"))] == ["refused", "refused"]
-    assert api.run("list_orders") == "done"
+    people = [User("a", ["Staff"]), User("b", ["Admins"]), User("c", ["Staff", "Admins"])]
+    assert [api.run("drop_order", user, id="1") for user in people] == ["refused", "refused", "done"] and api.shown
+    assert api.run("place_order") == "done" and not api.shown
 
 
 @pytest.mark.parametrize(

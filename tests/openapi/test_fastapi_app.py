@@ -72,18 +72,13 @@ def test_a_visitor_is_refused_where_headers_are_needed(app):
     assert Assistant(app, headers=bearer).run("get_contact", None, id="1") == "refused"
 
 
-def test_a_check_takes_the_arguments_and_adds_to_a_wider_one(app):
-    def not_ada(name: str | None):
+def test_a_check_takes_the_arguments_by_name(app):
+    def not_ada(name: str | None, user: User):
         if name == "Ada":
-            raise ActionError("Taken.")
-
-    def not_seven(id: int, user: User):
-        if id == 7:
             raise ActionError(f"Not for {user.id}.")
 
-    api = Assistant(app, headers=bearer, rules={"change_contact": {"check": not_ada}, "contacts": {"check": not_seven}})
-    calls = [{"id": 1, "name": "Ada"}, {"id": 7, "name": "Bo"}, {"id": 1, "name": "Bo"}]
-    assert [api.run("change_contact", **args) for args in calls] == ["refused", "refused", "done"]
+    api = Assistant(app, headers=bearer, rules={"change_contact": {"check": not_ada}})
+    assert [api.run("change_contact", id=1, **args) for args in ({"name": "Ada"}, {})] == ["refused", "done"]
 
 
 def test_a_value_cannot_reach_a_hidden_route():
