@@ -39,8 +39,11 @@ class Identity:
         return text
 
     def describe(self, error: Exception) -> str:
-        """An exception's traceback, fit for a log."""
-        return self.hide("".join(traceback.format_exception(error)))
+        """An exception's traceback, fit for a log. A log needs no header at all, whatever its name."""
+        text = self.hide("".join(traceback.format_exception(error)))
+        for value in filter(None, [*self.headers.values(), *self.query.values()]):
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "[hidden]", text)
+        return text
 
 
 class Credentials:

@@ -89,14 +89,15 @@ class InputReader:
         if kind := self._schemas.withheld_kind(source):
             raise Unsupported(f"its body is {kind}, which a model cannot give")
         schema = self._schemas.expand(source, mention_defaults=operation.method != "PATCH")
-        # Many descriptions forget `required: true`, so a body is optional only where something says so.
-        has_fallback = "null" in types(schema) or "default" in self._schemas.flatten(source)
-        optional = not declared.get("required", not has_fallback)
-        body = Body("application/json" if "*" in media_type else media_type, [], optional)
+        media_type = "application/json" if "*" in media_type else media_type
         if not schema.get("properties") and schema.get("additionalProperties") is not False:
             if media_type in (FORM, MULTIPART):
                 schema = {**schema, "type": "object"}
-            body.inputs.append(Input("", "body", without_null(schema), not optional))
+            is_required = bool(declared.get("required"))
+            return Body(media_type, [Input("", "body", without_null(schema), is_required)], not is_required)
+        # Many descriptions forget `required: true`, so a body with fields is optional only where something says so.
+        has_fallback = "null" in types(schema) or "default" in self._schemas.flatten(source)
+        body = Body(media_type, [], optional=not declared.get("required", not has_fallback))
         for name, inner in schema.get("properties", {}).items():
             is_required, encoding = name in schema.get("required", ()), media.get("encoding", {}).get(name, {})
             body.inputs.append(

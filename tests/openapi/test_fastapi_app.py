@@ -154,11 +154,13 @@ def test_a_crash_makes_a_write_unknown_and_is_logged_without_the_token(error, ca
 
     @app.post("/pay")
     def pay(request: Request):
-        raise error(f"the bank dislikes {request.headers['authorization']}")
+        raise error(f"the bank dislikes {request.headers['authorization']} and {request.headers['x-pin']}")
 
-    api = Assistant(app, headers=bearer)
+    api = Assistant(app, headers=lambda user: {**bearer(user), "X-Pin": "4711"})
     assert api.run("pay") == "unknown"
-    assert "the bank dislikes [hidden]" in caplog.text and TOKEN not in caplog.text and "bank" not in api.told
+    assert (
+        "the bank dislikes [hidden] and [hidden]" in caplog.text and TOKEN not in caplog.text and "bank" not in api.told
+    )
 
 
 def test_a_failed_background_task_leaves_the_write_done(caplog):
