@@ -1,14 +1,15 @@
 """Gets the headers by which an app knows the user, and keeps their secrets out of results and logs."""
 
+import asyncio
 import json
 import logging
 import re
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
-from mentorgraph.drivers import ASYNC, call_hook
 from mentorgraph.errors import ActionError, DefinitionError
 from mentorgraph.openapi.document import Document
 from mentorgraph.user import User
@@ -77,7 +78,11 @@ class Credentials:
 
     async def _ask(self, user: User | None) -> dict[str, str]:
         try:
-            given = await call_hook(ASYNC, self._headers, user) if callable(self._headers) else self._headers or {}
+            given: Any = self._headers or {}
+            if callable(given):
+                given = await asyncio.to_thread(given, user)  # it may block, on a token store for example
+            if isinstance(given, Awaitable):
+                given = await given
         except ActionError:
             raise
         except Exception as error:
