@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 # Not the loopback address, which some apps trust.
 _CLIENT = ("0.0.0.0", 0)
+_OURS = "mentorgraph"
 _PICK_UP_SECONDS = 5
 _SHUTDOWN_SECONDS = 5
 
@@ -43,11 +44,17 @@ def routes(app: FastAPI) -> list[tuple[str, str]]:
 
 @dataclass(eq=False)
 class _Lifespan:
-    """One run of the app, from its startup to its shutdown."""
+    """One run of the app, from its startup to its shutdown. `state` is None if the startup was not seen."""
 
     loop: asyncio.AbstractEventLoop
-    state: dict[str, Any]
+    state: dict[str, Any] | None
     ready: Future[None] = field(default_factory=Future)
+
+    @classmethod
+    def under_way(cls, state: dict[str, Any] | None) -> "_Lifespan":
+        lifespan = cls(asyncio.get_running_loop(), state)
+        lifespan.ready.set_result(None)
+        return lifespan
 
 
 class InProcess(httpx2.AsyncBaseTransport):
@@ -62,6 +69,7 @@ class InProcess(httpx2.AsyncBaseTransport):
         self._app, self._lock = app, threading.Lock()
         self._served: list[_Lifespan] = []
         self._own: _Lifespan | None = None
+        self._noticed: _Lifespan | None = None
         self._own_task: Future[None] | None = None
         # An app that has been called may be running already, and must not be started a second time.
         self._may_start = app.middleware_stack is None
@@ -74,10 +82,14 @@ class InProcess(httpx2.AsyncBaseTransport):
         """A middleware that notes where, and with which state, a server runs the app."""
 
         async def watch(scope: Scope, receive: Receive, send: Send) -> None:
-            if scope["type"] != "lifespan" or scope.get("mentorgraph"):
+            if scope.get(_OURS):
                 return await app(scope, receive, send)
-            lifespan = _Lifespan(asyncio.get_running_loop(), scope.get("state", {}))
-            lifespan.ready.set_result(None)
+            if scope["type"] != "lifespan":
+                # A request shows the server's loop. Its state is not taken, as that may hold its user.
+                if not self._served:
+                    self._noticed = _Lifespan.under_way(None)
+                return await app(scope, receive, send)
+            lifespan = _Lifespan.under_way(scope.get("state", {}))
             self._served.append(lifespan)
             try:
                 await app(scope, receive, send)
@@ -117,14 +129,13 @@ class InProcess(httpx2.AsyncBaseTransport):
     def _find_lifespan(self) -> _Lifespan:
         """The server's. In a script or a notebook there is none, so the app is started on the caller's loop."""
         with self._lock:
-            for lifespan in (*reversed(self._served), self._own):
+            for lifespan in (*reversed(self._served), self._own, self._noticed):
                 if lifespan and lifespan.loop.is_running():
                     return lifespan
-            lifespan = _Lifespan(asyncio.get_running_loop(), {})
-            if self._may_start:
-                self._own, self._own_task = lifespan, _submit(self._live(lifespan), lifespan.loop)
-            else:
-                lifespan.ready.set_result(None)
+            if not self._may_start:
+                return _Lifespan.under_way(None)
+            lifespan = self._own = _Lifespan(asyncio.get_running_loop(), {})
+            self._own_task = _submit(self._live(lifespan), lifespan.loop)
             return lifespan
 
     async def _live(self, lifespan: _Lifespan) -> None:
@@ -151,7 +162,7 @@ class InProcess(httpx2.AsyncBaseTransport):
                 ended.wait(_SHUTDOWN_SECONDS)
 
         atexit.register(shut_down)
-        scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": lifespan.state, "mentorgraph": True}
+        scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": lifespan.state, _OURS: True}
         try:
             await self._app(scope, receive, send)
         except Exception as error:
@@ -170,7 +181,7 @@ def _submit(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) 
     return Context().run(asyncio.run_coroutine_threadsafe, coroutine, loop)
 
 
-async def _exchange(app: ASGIApp, state: dict[str, Any], request: httpx2.Request) -> httpx2.Response:
+async def _exchange(app: ASGIApp, state: dict[str, Any] | None, request: httpx2.Request) -> httpx2.Response:
     """One request. The transport collects the whole response, so its size is bounded here."""
     size, is_complete = 0, False
     late_errors: list[Exception] = []
@@ -187,8 +198,10 @@ async def _exchange(app: ASGIApp, state: dict[str, Any], request: httpx2.Request
             await send(message)
 
         try:
-            await app({**scope, "state": dict(state)}, receive, bounded_send)
+            await app({**scope, "state": dict(state or {}), _OURS: True}, receive, bounded_send)
         except Exception as error:
+            if state is None and isinstance(error, AttributeError | KeyError):
+                error.add_note("If this is the lifespan's state, call load_api before the app starts.")
             if not is_complete:
                 # Wrapped, so that the app's own ConnectError is not taken to mean that it never got the request.
                 raise RuntimeError("The app raised an exception.") from error

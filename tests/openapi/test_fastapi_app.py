@@ -212,6 +212,23 @@ def test_a_served_app_is_called_on_its_servers_loop_with_its_state(do):
     assert events == ["start", "used", "used", "used", "stop"]
 
 
+def test_an_app_that_is_loaded_late_keeps_its_loop_and_is_not_started_again(caplog):
+    events = []
+    app = with_lifespan(events)
+
+    @app.get("/thread")
+    async def thread():
+        return threading.current_thread().name
+
+    with serving(app) as url:
+        httpx2.get(f"{url}/pool", trust_env=False)
+        api = Assistant(app)
+        served_on = httpx2.get(f"{url}/thread", trust_env=False).json()
+        assert api.run("thread") == "done" and served_on in api.told
+        assert api.run("use_pool") == "failed" and "before the app starts" in caplog.text
+    assert events == ["start", "used", "stop"]
+
+
 def test_an_app_that_nobody_serves_is_started_once_and_stopped_with_the_loop():
     events = []
     app = with_lifespan(events)
