@@ -9,6 +9,7 @@ from mentorgraph.errors import (
     ApprovalPending,
     DefinitionError,
     InvalidInput,
+    LimitReached,
     MentorError,
     ModelError,
     StaleConfirmation,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from mentorgraph.graph.routing import ModelRouter
     from mentorgraph.mentor import Mentor
     from mentorgraph.storage.audit import AuditRecord
-    from mentorgraph.storage.housekeeping import Thread
+    from mentorgraph.storage.threads import Thread
 
 # Imported on first use, so that the command line and the pytest plugin start without LangGraph.
 _HOMES = {
@@ -43,7 +44,7 @@ _HOMES = {
     "Member": "catalog.teams",
     "Mentor": "mentor",
     "ModelRouter": "graph.routing",
-    "Thread": "storage.housekeeping",
+    "Thread": "storage.threads",
     "action": "catalog.decorators",
     "agent": "catalog.decorators",
     "load_agents": "catalog.files",
@@ -64,6 +65,7 @@ __all__ = [
     "EmbeddingRouter",
     "Injected",
     "InvalidInput",
+    "LimitReached",
     "Limits",
     "Member",
     "Mentor",

@@ -5,24 +5,48 @@ import secrets
 import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from mentorgraph.conversation import Conversation, Move, OnStart
+from mentorgraph.conversation import Config, Conversation, Input, OnStart
 from mentorgraph.drivers import ASYNC, SYNC, complete
-from mentorgraph.errors import InvalidInput
-from mentorgraph.events import Event
-from mentorgraph.gate.decisions import Decision, confirmation_id
-from mentorgraph.graph.guarded import GuardedGraph
-from mentorgraph.graph.state import stamped
-from mentorgraph.reply import Confirmation, Reply
+from mentorgraph.errors import InvalidInput, suggest
+from mentorgraph.gate.decisions import Ids, from_ids
+from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.graph.hosts.resumes import Answer, Decisions
+from mentorgraph.reply import Confirmation, Event, Question, Reply
 from mentorgraph.text import draw
+from mentorgraph.transcript.marks import Placement, metadata
 from mentorgraph.user import User, identifier
+
+Args = Mapping[str, Any] | None
+
+
+class StreamOptions(TypedDict, total=False):
+    message_id: str | None
+    approve: Ids | None
+    args: Args
+    reject: Ids | None
+    reason: str | None
+    answer: str | None
+    value: Any
+    on_start: OnStart
+    config: Config
 
 
 class Chat:
-    """Made by `Mentor.chat`. The thread is in storage, so any number of chats, in any process, can share it."""
+    """Made by `Mentor.chat`. The thread is in storage, so any number of chats, in any process, can share it.
+
+    Each method that starts a run takes a LangChain `config`, for callbacks, tags or a configurable model.
+
+    Raises:
+        AccessDenied: The thread or the decision is someone else's.
+        ThreadBusy: Another run holds the thread.
+        InvalidInput: The message, decision or answer is malformed.
+        ModelError: The model's provider failed. Its `calls` say what had run by then.
+        StorageError: The database cannot be used.
+    """
 
     def __init__(self, graph: GuardedGraph, user: User | None, thread_id: str | None) -> None:
         if not isinstance(user, User | None):
@@ -38,64 +62,94 @@ class Chat:
     def _repr_html_(self) -> str:
         return draw("chat_html", self)
 
-    def send(self, text: str) -> Reply:
-        """Say something. It approves nothing: a pending confirmation is set aside."""
-        return complete(self._conversation.run(SYNC, _message(text)))
+    def send(self, text: str, *, config: Config = None) -> Reply:
+        """Say something. It approves nothing: what was pending is set aside.
 
-    async def asend(self, text: str) -> Reply:
-        return await self._arun(_message(text))
-
-    def approve(self, id: str, args: Mapping[str, Any] | None = None) -> Reply:
-        """Let the pending call run. `args` replaces all its arguments, which then pass the gate again."""
-        return complete(self._conversation.run(SYNC, self._approval(id, args)))
-
-    async def aapprove(self, id: str, args: Mapping[str, Any] | None = None) -> Reply:
-        return await self._arun(self._approval(id, args))
-
-    def reject(self, id: str, reason: str | None = None) -> Reply:
-        """Decline the pending call, or withdraw one that awaits a second person."""
-        return complete(self._conversation.run(SYNC, self._rejection(id, reason)))
-
-    async def areject(self, id: str, reason: str | None = None) -> Reply:
-        return await self._arun(self._rejection(id, reason))
-
-    def stream(
-        self,
-        text: str | None = None,
-        *,
-        message_id: str | None = None,
-        approve: str | None = None,
-        args: Mapping[str, Any] | None = None,
-        reject: str | None = None,
-        reason: str | None = None,
-        on_start: OnStart = None,
-    ) -> Generator[Event, None, None]:
-        """`send`, `approve` or `reject`, with events as they happen. The last is the `Reply`.
-
-        A message whose `message_id` the thread already has is not sent again. `on_start` is called once the run has
-        been let in: after that, it is refused neither as busy, nor as stale, nor as someone else's.
+        Raises:
+            ApprovalPending: The thread waits for a second person.
+            LimitReached: The user has used up a budget.
         """
-        return self._conversation.stream(self._move(text, message_id, approve, args, reject, reason), on_start)
+        return self._run(_message(text), config)
 
-    def astream(
-        self,
-        text: str | None = None,
-        *,
-        message_id: str | None = None,
-        approve: str | None = None,
-        args: Mapping[str, Any] | None = None,
-        reject: str | None = None,
-        reason: str | None = None,
-        on_start: OnStart = None,
-    ) -> AsyncGenerator[Event, None]:
-        move = self._move(text, message_id, approve, args, reject, reason)
+    async def asend(self, text: str, *, config: Config = None) -> Reply:
+        """The async twin of `send`."""
+        return await self._arun(_message(text), config)
+
+    def approve(
+        self, id: Ids, args: Args = None, *, reject: Ids | None = None, reason: str | None = None, config: Config = None
+    ) -> Reply:
+        """Let pending calls run. All the decisions of one request are stored, or none.
+
+        Args:
+            id: A confirmation's id, which decides that call alone, or a list of ids from its `batch`.
+            args: An edit: all the call's arguments, which pass the gate again. With a list, they are keyed by id.
+            reject: Other ids of the batch, to decline in the same request.
+            reason: Why those are declined.
+
+        Raises:
+            StaleConfirmation: An id is not pending: it was decided or set aside, or has expired.
+        """
+        return self._run(Decisions(from_ids(self.user, id, args, reject, reason)), config)
+
+    async def aapprove(
+        self, id: Ids, args: Args = None, *, reject: Ids | None = None, reason: str | None = None, config: Config = None
+    ) -> Reply:
+        """The async twin of `approve`."""
+        return await self._arun(Decisions(from_ids(self.user, id, args, reject, reason)), config)
+
+    def reject(self, id: Ids, reason: str | None = None, *, config: Config = None) -> Reply:
+        """Decline pending calls, or withdraw some that await a second person.
+
+        Args:
+            id: A confirmation's id, or a list of them.
+            reason: Given to the model, and kept in the audit.
+
+        Raises:
+            StaleConfirmation: An id is not pending.
+        """
+        return self._run(Decisions(from_ids(self.user, reject=id, reason=reason)), config)
+
+    async def areject(self, id: Ids, reason: str | None = None, *, config: Config = None) -> Reply:
+        """The async twin of `reject`."""
+        return await self._arun(Decisions(from_ids(self.user, reject=id, reason=reason)), config)
+
+    def answer(self, id: str, value: Any, *, config: Config = None) -> Reply:
+        """Answer the question of a read, which then runs again from its start.
+
+        Args:
+            id: The id of `reply.question`.
+            value: JSON that fits the question's schema.
+
+        Raises:
+            StaleConfirmation: That question is not waiting.
+        """
+        return self._run(_answer(id, value), config)
+
+    async def aanswer(self, id: str, value: Any, *, config: Config = None) -> Reply:
+        """The async twin of `answer`."""
+        return await self._arun(_answer(id, value), config)
+
+    def stream(self, text: str | None = None, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]:
+        """`send`, `approve`, `reject` or `answer`, with events as they happen. The last is the `Reply`.
+
+        Args:
+            text: A message. If the thread already has its `message_id`, it is not sent again.
+            options: In place of a message, `approve` with any `args`, `reject` with any `reason`, both of those, or
+                `answer` with its `value`. `on_start` is called once the run has been let in: after that, it is refused
+                neither as busy, nor as stale, nor as someone else's.
+        """
+        return self._conversation.stream(self._input(text, options), options.get("config"), options.get("on_start"))
+
+    def astream(self, text: str | None = None, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]:
+        """The async twin of `stream`."""
+        request = self._input(text, options), options.get("config"), options.get("on_start")
 
         async def events() -> AsyncGenerator[Event, None]:
             await self._wait_for_dropped_streams()
             ended = asyncio.get_running_loop().create_future()
             self._streams[ended] = reference
             try:
-                async with aclosing(self._conversation.astream(move, on_start)) as inner:
+                async with aclosing(self._conversation.astream(*request)) as inner:
                     async for event in inner:
                         yield event
             finally:
@@ -112,18 +166,32 @@ class Chat:
         return complete(self._conversation.pending(SYNC))
 
     async def apending(self) -> Confirmation | None:
+        """The async twin of `pending`."""
         return await self._conversation.pending(ASYNC)
+
+    @property
+    def question(self) -> Question | None:
+        """The question that the thread waits on, read from storage."""
+        return complete(self._conversation.question(SYNC))
+
+    async def aquestion(self) -> Question | None:
+        """The async twin of `question`."""
+        return await self._conversation.question(ASYNC)
 
     def history(self) -> list[HumanMessage | AIMessage]:
         """What the user said and the replies, each with its agent as `name`."""
         return complete(self._conversation.history(SYNC))
 
     async def ahistory(self) -> list[HumanMessage | AIMessage]:
+        """The async twin of `history`."""
         return await self._conversation.history(ASYNC)
 
-    async def _arun(self, move: Move) -> Reply:
+    def _run(self, input: Input, config: Config) -> Reply:
+        return complete(self._conversation.run(SYNC, input, config))
+
+    async def _arun(self, input: Input, config: Config) -> Reply:
         await self._wait_for_dropped_streams()
-        return await self._conversation.run(ASYNC, move)
+        return await self._conversation.run(ASYNC, input, config)
 
     async def _wait_for_dropped_streams(self) -> None:
         """After a `break`, Python closes an async generator only later. Until then it holds the thread."""
@@ -131,23 +199,24 @@ class Chat:
         if dropped := [end for end, stream in list(self._streams.items()) if not stream() and end.get_loop() is loop]:
             await asyncio.wait(dropped)
 
-    def _move(self, text: Any, message_id: Any, approve: Any, args: Any, reject: Any, reason: Any) -> Move:
-        chosen = [
-            (main, extra)
-            for main, extra in ((text, message_id), (approve, args), (reject, reason))
-            if main is not None or extra is not None
-        ]
-        if len(chosen) != 1 or chosen[0][0] is None:
-            raise InvalidInput("Give just one of: text, approve=id with any args, or reject=id with any reason.")
-        if text is not None:
-            return _message(text, message_id)
-        return self._rejection(reject, reason) if approve is None else self._approval(approve, args)
-
-    def _approval(self, id: str, args: Mapping[str, Any] | None) -> Decision:
-        return Decision("approve" if args is None else "edit", self.user, confirmation_id(id), args)
-
-    def _rejection(self, id: str, reason: str | None) -> Decision:
-        return Decision("reject", self.user, confirmation_id(id), reason=reason)
+    def _input(self, text: str | None, options: StreamOptions) -> Input:
+        for name in options.keys() - StreamOptions.__optional_keys__:
+            raise TypeError(f"stream has no option {name!r}. {suggest(name, StreamOptions.__optional_keys__)}")
+        given = {name for name, value in options.items() if value is not None} - {"on_start", "config"}
+        if text is not None and given <= {"message_id"}:
+            return _message(text, options.get("message_id"))
+        if text is None and "answer" in given and given <= {"answer", "value"}:
+            return _answer(options["answer"], options.get("value"))
+        allowed = {
+            *(("approve", "args") if "approve" in given else ()),
+            *(("reject", "reason") if "reject" in given else ()),
+        }
+        if text is None and given and given <= allowed:
+            parts: Any = options
+            return Decisions(from_ids(self.user, *map(parts.get, ("approve", "args", "reject", "reason"))))
+        raise InvalidInput(
+            "Give just one of: text; approve=id with any args, reject=id with any reason, or both; answer=id."
+        )
 
 
 def _message(text: str, message_id: str | None = None) -> HumanMessage:
@@ -155,4 +224,10 @@ def _message(text: str, message_id: str | None = None) -> HumanMessage:
         raise InvalidInput(f"A message must be a string, not a {type(text).__name__}.")
     if message_id is None:
         return HumanMessage(text, id=secrets.token_hex(8))
-    return HumanMessage(text, id=identifier(message_id, "A message_id"), response_metadata=stamped(once=True))
+    return HumanMessage(
+        text, id=identifier(message_id, "A message_id"), response_metadata=metadata(Placement(once=True))
+    )
+
+
+def _answer(id: object, value: Any) -> Answer:
+    return Answer(identifier(id, "A question's id"), value)

@@ -1,77 +1,79 @@
-"""A chat's work, for either driver: running the graph, and reading a run or a thread back."""
+"""A chat's work, for either driver: running the graph, and reading a thread back."""
 
-import json
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import aclosing, closing
+import asyncio
+import functools
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from mentorgraph.catalog.entries import COORDINATOR
-from mentorgraph.drivers import Driver
-from mentorgraph.events import Event, Text
-from mentorgraph.gate.decisions import Decision
-from mentorgraph.graph.asking import SPEAKER
-from mentorgraph.graph.guarded import GuardedGraph
-from mentorgraph.graph.identity import check_transcript
+from mentorgraph.drivers import Driver, call_soon
+from mentorgraph.errors import InvalidInput
+from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.graph.hosts.identity import check_transcript
+from mentorgraph.graph.hosts.inputs import COORDINATES
+from mentorgraph.graph.hosts.resumes import Answer, Decisions
+from mentorgraph.graph.interrupts import as_question
 from mentorgraph.graph.run import RUN_KEY, Watcher
-from mentorgraph.graph.state import stamp
-from mentorgraph.graph.turn import turns
-from mentorgraph.reply import Confirmation, Reply
-from mentorgraph.text import storable
+from mentorgraph.relay import Relay
+from mentorgraph.reply import Confirmation, Event, Question, Reply, batched
+from mentorgraph.transcript.turn import current_turn, turns
 from mentorgraph.user import User
 
-Move = HumanMessage | Decision
+Input = HumanMessage | Decisions | Answer
 OnStart = Callable[[], object] | None
+Config = RunnableConfig | None
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """A chat's work, for either driver."""
-
     graph: GuardedGraph
     user: User | None
     thread_id: str
 
-    @property
-    def config(self) -> RunnableConfig:
-        return {"configurable": {"thread_id": self.thread_id}}
-
-    def _request(self, move: Move, watcher: Watcher) -> dict[str, Any]:
-        return {
-            "input": Command(resume=move) if isinstance(move, Decision) else {"messages": [move]},
-            "config": self.config,
-            "context": {"user": self.user, RUN_KEY: watcher},
-            "stream_mode": ["messages", "custom"] if watcher.streaming else [],
-        }
-
-    async def run(self, io: Driver, move: Move) -> Reply:
+    async def run(self, io: Driver, input: Input, config: Config = None) -> Reply:
         watcher = Watcher()
-        await io.either(self.graph.invoke, self.graph.ainvoke, **self._request(move, watcher))
-        return _reply(watcher)
+        await io.either(self.graph.invoke, self.graph.ainvoke, **self._request(input, config, watcher))
+        assert watcher.run
+        return watcher.run.reply()
 
-    def stream(self, move: Move, on_start: OnStart) -> Generator[Event, None, None]:
-        events = _Events(on_start)
-        with closing(cast(Any, self.graph.stream(**self._request(move, events.watcher)))) as chunks:
-            for chunk in chunks:
-                yield from events.of(*chunk)
-        yield from events.last()
+    def stream(self, input: Input, config: Config, on_start: OnStart) -> Generator[Event, None, None]:
+        relay = Relay()
+        watcher = Watcher(relay, relay.put, on_start and functools.partial(relay.on_readers_thread, on_start))
+        yield from relay.stream(functools.partial(self.graph.invoke, **self._request(input, config, watcher)))
 
-    async def astream(self, move: Move, on_start: OnStart) -> AsyncGenerator[Event, None]:
-        events = _Events(on_start)
-        async with aclosing(cast(Any, self.graph.astream(**self._request(move, events.watcher)))) as chunks:
-            async for chunk in chunks:
-                for event in events.of(*chunk):
-                    yield event
-        for event in events.last():
-            yield event
+    async def astream(self, input: Input, config: Config, on_start: OnStart) -> AsyncGenerator[Event, None]:
+        loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+
+        def put(event: Event | None) -> None:
+            call_soon(loop, functools.partial(events.put_nowait, event))
+
+        watcher = Watcher(on_event=put, on_start=on_start)
+        run = loop.create_task(self.graph.ainvoke(**self._request(input, config, watcher)))
+        run.add_done_callback(lambda _: put(None))
+        try:
+            while event := await events.get():
+                yield event
+        except BaseException as error:
+            watcher.is_closing = isinstance(error, GeneratorExit)
+            run.cancel()
+            await asyncio.shield(asyncio.gather(run, return_exceptions=True))
+            raise
+        await run
 
     async def pending(self, io: Driver) -> Confirmation | None:
-        record = await io.storage(self.graph.app.ledger.pending, self.thread_id, self.user)
-        return record.as_confirmation() if record else None
+        waiting = await io.storage(self.graph.app.ledger.pending, self.thread_id, self.user)
+        return batched([record.as_confirmation() for record in sorted(waiting, key=lambda record: record.index)])
+
+    async def question(self, io: Driver) -> Question | None:
+        if not await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user):
+            return None
+        state = await self.graph.stored_state(io, self.thread_id)
+        turn = current_turn(state.values.get("messages", []))
+        return next((as_question(pause, turn, self.thread_id) for pause in state.interrupts), None)
 
     async def history(self, io: Driver) -> list[HumanMessage | AIMessage]:
         is_known = await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user)
@@ -86,51 +88,16 @@ class Conversation:
                 said.append(AIMessage(str(reply.message.text), id=reply.message.id, name=reply.agent))
         return said
 
-
-def _reply(watcher: Watcher) -> Reply:
-    run = watcher.run
-    assert run
-    pending = run.pending.as_confirmation() if run.pending else None
-    text, mark = (str(run.said.text), stamp(run.said)) if run.said else ("", {})
-    return Reply(
-        text=text,
-        agent=pending.agent if pending else mark.get("agent", COORDINATOR),
-        stop_reason="pending" if run.is_paused else mark.get("stop", "answered"),
-        pending=pending,
-        calls=run.calls,
-        usage=run.usage,
-        data=json.loads(text) if mark.get("json") else mark.get("data"),
-        verdicts=run.verdicts,
-    )
-
-
-class _Events:
-    """Turns LangGraph's stream into a chat's events."""
-
-    def __init__(self, on_start: OnStart) -> None:
-        self.watcher = Watcher(streaming=True, on_start=on_start)
-        self._message_id, self._text, self._sent = "", "", 0
-
-    def of(self, mode: str, chunk: Any) -> Iterator[Event]:
-        if mode == "custom":
-            if isinstance(chunk, Event):
-                yield chunk
-            return
-        message, metadata = chunk
-        if SPEAKER not in metadata or not message.text:
-            return
-        if message.id != self._message_id:
-            self._message_id, self._text, self._sent = message.id, "", 0
-        self._text += storable(str(message.text))
-        # What starts like a tool call written as text may be thrown away, so it waits for the end.
-        if self._sent or self._text.lstrip()[:1] not in "{[<`":
-            yield Text(metadata[SPEAKER], self._text[self._sent :], self._message_id)
-            self._sent = len(self._text)
-
-    def last(self) -> Iterator[Event]:
-        reply, run = _reply(self.watcher), self.watcher.run
-        if reply.text and run and run.said and self._text[: self._sent] != reply.text:
-            yield Text(reply.agent, reply.text, run.said.id or "")
-        if reply.pending:
-            yield reply.pending
-        yield reply
+    def _request(self, input: Input, config: Config, watcher: Watcher) -> dict[str, Any]:
+        if not isinstance(config, Mapping | None):
+            raise InvalidInput(f"config must be a LangChain config, which is a dict, not a {type(config).__name__}.")
+        given: Any = config or {}
+        configurable = given.get("configurable") or {}
+        if named := next((key for key in COORDINATES if key in given or key in configurable), None):
+            raise InvalidInput(f"A chat has its own thread, so its config cannot name a {named}.")
+        return {
+            "input": {"messages": [input]} if isinstance(input, HumanMessage) else Command(resume=input),
+            "config": {**given, "configurable": {**configurable, "thread_id": self.thread_id}},
+            "context": {"user": self.user, RUN_KEY: watcher},
+            "stream_mode": [],
+        }

@@ -5,14 +5,17 @@ spot, so the coroutine never suspends and `complete` can run it with no event lo
 """
 
 import asyncio
-import contextvars
+import functools
 import inspect
-import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from mentorgraph.background import background
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -26,6 +29,10 @@ def complete(coroutine: Coroutine[Any, Any, T]) -> T:
         result: T = stop.value
         return result
     raise RuntimeError("A coroutine on the sync driver awaited real I/O.")
+
+
+class Abandoned(BaseException):
+    """Ends work that nobody waits for any more. It is no `Exception`, so that no retry or fallback takes it up."""
 
 
 class OnLoop:
@@ -45,7 +52,7 @@ class OnThread(OnLoop):
         self._loop = loop
 
     def submit(self, awaitable: Awaitable[T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(OnLoop().wait(awaitable), self._loop or _background.loop)
+        return asyncio.run_coroutine_threadsafe(OnLoop().wait(awaitable), self._loop or background.loop)
 
     async def wait(self, awaitable: Awaitable[T]) -> T:
         return self.submit(awaitable).result()
@@ -80,8 +87,18 @@ class OnThread(OnLoop):
 HostWork = Callable[[OnLoop], Coroutine[Any, Any, T]]
 
 
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    """Work that has begun. It goes on whether or not anyone waits for it, and only async work can be cancelled."""
+
+    future: Future[T]
+    cancel: Callable[[], object] | None = None
+
+
 class Driver:
     """The sync driver, and the interface of both."""
+
+    is_async = False
 
     async def storage(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a short blocking call to its end, even if the caller is cancelled meanwhile."""
@@ -91,24 +108,51 @@ class Driver:
         """Call whichever of two twins suits this driver."""
         return sync(*args, **kwargs)
 
-    async def host(self, work: HostWork[T], *, is_async: bool) -> T:
-        """Run the host's own code, which may take any time."""
-        return OnThread().submit(work(OnLoop())).result() if is_async else complete(work(OnThread()))
+    def start_either(self, sync: Callable[..., T], twin: Callable[..., Awaitable[T]], *args: Any) -> Job[T]:
+        """Begin whichever of two twins suits this driver, in such a way that the caller can stop waiting for it."""
+        return Job(background.start(functools.partial(sync, *args)))
 
-    async def detached(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Run something that goes on to its end if the caller is cancelled."""
-        return await coroutine
+    def start(self, work: HostWork[T], *, is_async: bool) -> Job[T]:
+        """Begin the host's own code. Sync code runs on the caller's own thread, to which its services may be bound."""
+        if is_async:
+            return start_task(background.loop, lambda: work(OnLoop()))
+        ended: Future[T] = Future()
+        ended.set_result(complete(work(OnThread())))
+        return Job(ended)
 
-    async def wait_for_detached(self) -> None:
-        pass
+    async def keep_up(self) -> None:
+        """Called between steps, so that a run gets no further ahead than its reader.
+
+        Raises:
+            Abandoned: The reader has left.
+        """
+
+    async def wait(self, job: Job[Any], seconds: float) -> bool:
+        """Whether the job has ended within that time."""
+        return job.future.done() or bool(wait([job.future], min(seconds, threading.TIMEOUT_MAX)).done)
+
+    async def wait_or_leave(self, job: Job[Any], seconds: float) -> bool:
+        """`wait`, for work that may be dropped if the run's reader leaves."""
+        return await self.wait(job, seconds)
+
+    async def finish(self, job: Job[T], seconds_left: Callable[[], float]) -> T:
+        """A job's result. The job is cancelled if the time runs out, with a `TimeoutError`, or if the caller is."""
+        try:
+            while not await self.wait_or_leave(job, max(seconds_left(), 0)):
+                if seconds_left() <= 0:
+                    raise TimeoutError
+        except BaseException:
+            if job.cancel:
+                job.cancel()
+            raise
+        return job.future.result()
 
 
 class AsyncDriver(Driver):
-    def __init__(self) -> None:
-        self._detached: set[asyncio.Task[Any]] = set()
+    is_async = True
 
     async def storage(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        future = asyncio.wrap_future(_background.storage.submit(function, *args, **kwargs))
+        future = asyncio.wrap_future(background.storage.submit(function, *args, **kwargs))
         try:
             return await asyncio.shield(future)
         except asyncio.CancelledError:
@@ -120,70 +164,75 @@ class AsyncDriver(Driver):
     async def either(self, sync: Callable[..., T], twin: Callable[..., Awaitable[T]], *args: Any, **kwargs: Any) -> T:
         return await twin(*args, **kwargs)
 
-    async def host(self, work: HostWork[T], *, is_async: bool) -> T:
+    def start_either(self, sync: Callable[..., T], twin: Callable[..., Awaitable[T]], *args: Any) -> Job[T]:
+        return start_task(asyncio.get_running_loop(), functools.partial(twin, *args))
+
+    def start(self, work: HostWork[T], *, is_async: bool) -> Job[T]:
+        loop = asyncio.get_running_loop()
         if is_async:
-            return await work(OnLoop())
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(_background.host, lambda: context.run(complete, work(OnThread(loop))))
+            return start_task(loop, lambda: work(OnLoop()))
+        return Job(background.start(lambda: complete(work(OnThread(loop)))))
 
-    async def detached(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        task = asyncio.create_task(coroutine)
-        self._detached.add(task)
-        task.add_done_callback(self._detached.discard)
-        return await asyncio.shield(task)
+    async def wait(self, job: Job[Any], seconds: float) -> bool:
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        job.future.add_done_callback(lambda _: call_soon(loop, ended.set))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await ended.wait()
+        return job.future.done()
 
-    async def wait_for_detached(self) -> None:
-        if self._detached:
-            await asyncio.wait(self._detached)
-
-
-class _Background:
-    """The process's helper threads. Slow actions have a pool of their own, so that they never starve storage."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.storage = ThreadPoolExecutor(16, "mentorgraph-storage")
-        self.host = ThreadPoolExecutor(256, "mentorgraph-action")
-        self._loops: list[asyncio.AbstractEventLoop] = []
-        self._lock = threading.Lock()
-
-    @property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        """One loop for good, as async clients keep connections that belong to the loop that opened them.
-
-        Code on that loop that itself makes a sync call is blocking it, and so gets the next.
-        """
-        with self._lock:
-            try:
-                depth = self._loops.index(asyncio.get_running_loop()) + 1
-            except (RuntimeError, ValueError):
-                depth = 0
-            if depth == len(self._loops):
-                self._loops.append(_start_loop())
-            return self._loops[depth]
-
-
-def _start_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="mentorgraph-loop", daemon=True).start()
-    return loop
-
-
-_background = _Background()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_background.reset)
 
 SYNC = Driver()
 ASYNC = AsyncDriver()
 
+_tasks: set[asyncio.Task[None]] = set()
 
-async def call_hook(io: Driver, hook: Callable[..., Any], *args: Any) -> Any:
-    """Call one of the host's functions, sync or async."""
+
+def start_task(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitable[T]]) -> Job[T]:
+    """Run async code in a task of its own, from any thread. Whatever it raises ends only that task."""
+    future: Future[T] = Future()
+    task: asyncio.Task[None] | None = None
+
+    async def run() -> None:
+        try:
+            future.set_result(await function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    def end(ended: asyncio.Task[None]) -> None:
+        _tasks.discard(ended)
+        if not future.done():  # it was cancelled before its first step
+            future.set_exception(asyncio.CancelledError())
+
+    def begin() -> None:
+        nonlocal task
+        _tasks.add(task := loop.create_task(run()))
+        task.add_done_callback(end)
+
+    loop.call_soon_threadsafe(begin)
+    return Job(future, lambda: call_soon(loop, lambda: task and task.cancel()))
+
+
+def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:
+    with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+        loop.call_soon_threadsafe(function)
+
+
+def deadline(seconds: float) -> Callable[[], float]:
+    """A function that gives how much of that time is left."""
+    end = time.monotonic() + seconds
+    return lambda: end - time.monotonic()
+
+
+async def call_hook(io: Driver, hook: Callable[..., Any], *args: Any, seconds: float) -> Any:
+    """Call one of the host's functions, sync or async.
+
+    Raises:
+        TimeoutError: It took longer than `seconds`, and is not running on the caller's own thread.
+    """
 
     async def work(place: OnLoop) -> Any:
         result = hook(*args)
         return await place.wait(result) if isinstance(result, Awaitable) else result
 
-    return await io.host(work, is_async=inspect.iscoroutinefunction(hook))
+    return await io.finish(io.start(work, is_async=inspect.iscoroutinefunction(hook)), deadline(seconds))

@@ -1,11 +1,8 @@
 """Every error that the library raises, and the one that actions raise."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from mentorgraph.reply import Call
+from typing import Any
 
 
 class MentorError(Exception):
@@ -39,16 +36,29 @@ class InvalidInput(MentorError):
     """A message, decision or edit is malformed. Nothing was changed."""
 
 
-class StorageError(MentorError):
+class LimitReached(MentorError):
+    """The person has used up a budget of `Limits`. They can send again after `retry_after` seconds."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RunFailed(MentorError):
+    """A run broke off. `calls` and `notices` are as in a reply, and tell what had happened by then."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.calls: list[Any] = []
+        self.notices: list[str] = []
+
+
+class StorageError(RunFailed):
     """The database cannot be used."""
 
 
-class ModelError(MentorError):
-    """The model's provider failed. `calls` holds the actions that the run had finished by then."""
-
-    def __init__(self, message: str, calls: Sequence["Call"] = ()) -> None:
-        super().__init__(message)
-        self.calls = list(calls)
+class ModelError(RunFailed):
+    """The model's provider failed, or stayed silent for too long."""
 
     def __repr__(self) -> str:
         # LangGraph stores a failed step's repr, and a provider's message can quote the API key.

@@ -1,15 +1,28 @@
-"""What `chat.stream` gives while a run goes on. The last event is the `Reply`."""
+"""What happens in a run, as `chat.stream` and `Mentor(on_event=...)` give it."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from mentorgraph.reply import Call, Confirmation, Remark, Reply, Verdict
+from mentorgraph.reply import Call, Confirmation, Event, Question, Remark, Reply, Verdict
 
-__all__ = ["Call", "CallStarted", "Confirmation", "Event", "Handoff", "Remark", "Reply", "Text", "Verdict"]
+__all__ = [
+    "Call",
+    "CallStarted",
+    "Confirmation",
+    "Event",
+    "Handoff",
+    "Progress",
+    "Question",
+    "Refusal",
+    "Remark",
+    "Reply",
+    "Text",
+    "Verdict",
+]
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Event):
     """A piece of what an agent says to the user. The pieces of one message share a `message_id`."""
 
     agent: str
@@ -18,7 +31,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Handoff:
+class Handoff(Event):
     """`agent` gave the request to the agent `to`."""
 
     agent: str
@@ -27,7 +40,7 @@ class Handoff:
 
 
 @dataclass(frozen=True)
-class CallStarted:
+class CallStarted(Event):
     """A call passed the gate and is running. A `Call` with the same `id` follows."""
 
     id: str
@@ -36,4 +49,20 @@ class CallStarted:
     args: dict[str, Any]
 
 
-Event = Text | Handoff | CallStarted | Call | Remark | Verdict | Confirmation | Reply
+@dataclass(frozen=True)
+class Progress(Event):
+    """How far the running call `id` has got, as its action said with `CallContext.progress`."""
+
+    id: str
+    agent: str
+    action: str
+    text: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Refusal(Event):
+    """A message or a decision was turned away, and changed nothing. `error` names what the caller got."""
+
+    error: str
+    message: str

@@ -1,30 +1,97 @@
 """What a run gives back."""
 
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from mentorgraph.text import draw
 from mentorgraph.user import User
 
-Outcome = Literal["done", "failed", "refused", "invalid", "rejected", "expired", "unknown"]
-Status = Outcome | Literal["proposed", "reviewing", "pending", "approved", "running"]
-StopReason = Literal["answered", "pending", "limit", "model_failed"]
+Outcome = Literal["done", "failed", "refused", "invalid", "rejected", "expired", "unknown", "running"]
+Status = Outcome | Literal["proposed", "reviewing", "pending", "approved"]
+StopReason = Literal["answered", "pending", "truncated", "limit", "model_failed"]
+Source = Literal["user", "data", "text", "model"]
+Cause = Literal[
+    "no_such_action",
+    "roles",
+    "switched_off",
+    "arguments",
+    "action_error",
+    "undecidable",
+    "exception",
+    "timeout",
+    "declined",
+    "withdrawn",
+    "set_aside",
+    "repeat",
+    "already_done",
+    "resolved",
+    "review",
+]
 
 
 @dataclass(frozen=True)
-class Call:
-    """An action that an agent called, and how that ended."""
+class Usage:
+    """What model calls have used. `cached_tokens` is the part of `input_tokens` that a provider's cache served."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    agents: Mapping[str, "Usage"] = field(default_factory=dict, compare=False, repr=False)
+    """The same figures for each agent."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.model_calls + other.model_calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            {**self.agents, **{name: self.agents.get(name, Usage()) + used for name, used in other.agents.items()}},
+        )
+
+
+class Event:
+    """Something that happened in a run. A stream or a listener also learns where, for whom, and the usage so far."""
+
+    # These are no fields, so that an event compares and serialises by what happened alone.
+    thread_id: str = ""
+    user: User | None = None
+    usage: Usage = Usage()
+
+    @property
+    def tenant(self) -> str | None:
+        return self.user.tenant if self.user else None
+
+    def within(self, thread_id: str, user: User | None, usage: Usage) -> Self:
+        """A copy that says in which run it happened."""
+        placed = copy.copy(self)
+        vars(placed).update(thread_id=thread_id, user=user, usage=usage)
+        return placed
+
+
+@dataclass(frozen=True)
+class Call(Event):
+    """An action that an agent called, and how that ended. `args` are those that ran, or would have."""
 
     id: str
     agent: str
     action: str
     args: dict[str, Any]
     outcome: Outcome
+    cause: Cause | None = field(default=None, compare=False)
+    """Why it did not end as "done", in a word."""
+    decided_by: User | None = field(default=None, compare=False)
+    reason: str | None = field(default=None, compare=False)
+    """What the person who rejected it gave as their reason."""
+    result: Any = field(default=None, compare=False)
+    """What the action returned, as JSON, if it has `show_result=True`."""
 
 
 @dataclass(frozen=True)
-class Remark:
+class Remark(Event):
     """What one member said in a team's discussion."""
 
     agent: str
@@ -32,7 +99,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Event):
     """How the discussion of the team `agent` ended. Without a verdict from its lead, nothing is approved."""
 
     agent: str
@@ -42,11 +109,8 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Confirmation:
-    """A call that waits for a person: for the requester or, with `approver_roles`, for someone else.
-
-    `message` is the requester's own words, which led to the call. `verdict` is the approval of its reviewers.
-    """
+class Confirmation(Event):
+    """A call that waits for a person: for the requester or, with `approver_roles`, for someone else."""
 
     id: str
     agent: str
@@ -57,23 +121,52 @@ class Confirmation:
     approver_roles: frozenset[str]
     expires_at: datetime
     message: str
+    """The requester's own words, which led to the call."""
     call_id: str
     verdict: Verdict | None = None
+    """The approval of the team that reviewed the call."""
+    before: dict[str, Any] | None = None
+    """With `after`, the preview that a check gave."""
+    after: dict[str, Any] | None = None
+    sources: dict[str, Source] = field(default_factory=dict)
+    """Where each id, address or link among the arguments came from, by its dotted path."""
+    repeats: bool = False
+    """Whether the same write is already done in this turn."""
+    warnings: list[str] = field(default_factory=list)
+    """What the person should know before they decide, such as why they are asked again."""
+
+    @property
+    def batch(self) -> list["Confirmation"]:
+        """This confirmation, and those of the calls after it in the same model message."""
+        together, position = vars(self).get("_together", ((), 0))
+        return [self, *together[position + 1 :]]
 
     def _repr_html_(self) -> str:
         return draw("confirmation_html", self)
 
 
-@dataclass(frozen=True)
-class Usage:
-    model_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+def batched(confirmations: Sequence[Confirmation]) -> Confirmation | None:
+    """The first of some confirmations that wait together, with the rest in its `batch`."""
+    for position, confirmation in enumerate(confirmations):
+        vars(confirmation)["_together"] = (confirmations, position)
+    return confirmations[0] if confirmations else None
 
 
 @dataclass(frozen=True)
-class Reply:
-    """The result of one message or decision. `data` is a team's verdict, or an answer that has an output schema."""
+class Question(Event):
+    """What a read asks the user with `interrupt(value)`. An answer must fit the JSON `schema`, if there is one."""
+
+    id: str
+    agent: str
+    action: str
+    call_id: str
+    value: Any
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Reply(Event):
+    """The result of one message, decision or answer."""
 
     text: str
     agent: str
@@ -82,7 +175,26 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     usage: Usage = Usage()
     data: Any = None
+    """A team's verdict, or an answer that has an output schema."""
     verdicts: list[Verdict] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    """What the library itself says of each write that did not end as "done". Show them beside the text."""
+    question: Question | None = None
 
     def _repr_html_(self) -> str:
         return draw("reply_html", self)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Where a call of `Mentor.run` stands. `id` is the call's, as in the audit."""
+
+    id: str
+    action: str
+    args: dict[str, Any]
+    status: Status
+    pending: Confirmation | None = None
+    result: Any = None
+    """What the action returned, as JSON, once it is "done"."""
+    reason: str | None = None
+    """Why it did not run or failed: a person's reason, an error's message, or a word such as "roles"."""

@@ -1,5 +1,6 @@
 """Text from users and models, made safe for where it goes."""
 
+import json
 import re
 from importlib import import_module
 from typing import Any, overload
@@ -25,6 +26,24 @@ def storable(value: Any) -> Any:
     if isinstance(value, list):
         return [storable(item) for item in value]
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
+
+
+def as_plain_json(value: object) -> Any:
+    """A value from the app's own code, which may hold dates, decimals and models, as plain data.
+
+    Raises:
+        ValueError: It has no JSON form.
+    """
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, ensure_ascii=False, default=to_jsonable_python).encode())
+    except (TypeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def json_length(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=repr))
 
 
 def printable(text: str) -> str:

@@ -7,9 +7,11 @@ from mentorgraph.chat import Chat
 from mentorgraph.display import parts
 from mentorgraph.display.markup import Markup, aside, page
 from mentorgraph.drivers import SYNC, complete
-from mentorgraph.graph.state import stamp
-from mentorgraph.graph.turn import Step, Turn, is_routing, turns
 from mentorgraph.reply import Confirmation, Reply
+from mentorgraph.transcript.marks import (
+    result_mark,
+)
+from mentorgraph.transcript.turn import Step, Turn, is_routing, turns
 
 _EARLY_STOPS = {"limit": "Stopped at a limit. ", "model_failed": "The model gave no usable reply. "}
 
@@ -51,11 +53,11 @@ def chat_html(chat: Chat) -> str:
 def _steps(turn: Turn) -> Iterator[Markup]:
     said: dict[str, list[Markup]] = {}  # by team, until its verdict
     for step in turn.steps:
-        mark, text = stamp(step.message), str(step.message.text)
-        if team := mark.get("team"):
+        mark, text = step.mark, str(step.message.text)
+        if team := mark.team:
             lines = _calls(step) if step.message.tool_calls else [parts.remark(step.agent, text)]
             said.setdefault(team, []).extend(lines)
-        elif verdict := mark.get("data"):
+        elif verdict := mark.data:
             yield parts.discussion(step.agent, said.pop(step.agent, []), verdict["approved"], verdict["reason"])
         elif step.message.tool_calls:
             yield from _calls(step)
@@ -69,9 +71,9 @@ def _steps(turn: Turn) -> Iterator[Markup]:
 def _calls(step: Step) -> Iterator[Markup]:
     for call in sorted(step.message.tool_calls, key=is_routing):
         if call["name"] != VERDICT_TOOL and (result := step.results.get(call["id"] or "")):
-            mark = stamp(result)
-            if "to" in mark:
-                yield parts.handoff(step.agent, mark["to"])
+            mark = result_mark(result)
+            if mark.to:
+                yield parts.handoff(step.agent, mark.to)
             else:
-                args = mark.get("args", call["args"])
-                yield parts.call(call["name"], args, mark.get("outcome", "not run"), str(result.text))
+                args = call["args"] if mark.args is None else mark.args
+                yield parts.call(call["name"], args, mark.outcome or "not run", str(result.text))

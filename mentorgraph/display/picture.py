@@ -16,7 +16,7 @@ from langgraph.graph.state import CompiledStateGraph
 from mentorgraph.catalog.entries import COORDINATOR, GATE, ROUTER
 from mentorgraph.display.markup import Markup, tag
 from mentorgraph.errors import InvalidInput
-from mentorgraph.graph.guarded import GuardedGraph
+from mentorgraph.graph.hosts.guarded import GuardedGraph
 
 Edge = tuple[str, str]
 

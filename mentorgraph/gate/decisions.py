@@ -1,18 +1,21 @@
 """A person's answer to a confirmation: its forms, who may give it, and what it changes."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from mentorgraph.catalog.arguments import BadArguments
-from mentorgraph.catalog.entries import Catalog
+from mentorgraph.catalog.edits import apply_edit
 from mentorgraph.errors import AccessDenied, InvalidInput, StaleConfirmation
+from mentorgraph.gate.policy import Policy
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.text import is_storable
-from mentorgraph.user import User, dump_user, holds, person
+from mentorgraph.storage.trail import Decided, RoleLists
+from mentorgraph.text import is_storable, json_length
+from mentorgraph.user import User, holds, person
 
 MAX_REASON_CHARS = 10_000
+MAX_DECISIONS = 10_000
 
 DECISION_SCHEMA = {
     "type": "object",
@@ -24,6 +27,11 @@ DECISION_SCHEMA = {
     "required": ["type"],
 }
 
+Ids = str | Sequence[str]
+
+# Where a client might put an edit. Beside a plain approval, it would be ignored, and the original would run.
+_EDIT_KEYS = ("args", "arguments", "edited_action", "editedAction", "edited_args", "editedArgs")
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -31,87 +39,113 @@ class Decision:
 
     type: Literal["approve", "edit", "reject"]
     by: User | None
-    confirmation_id: str | None = None
+    confirmation_id: str
     args: Any = None
     reason: Any = None
 
 
-def parse(value: Any, by: User | None, action: str) -> Decision:
-    """Read a resume value in LangChain's form."""
-    if isinstance(value, Mapping) and "type" not in value and isinstance(value.get("decisions"), list):
-        if len(value["decisions"]) != 1:
-            raise InvalidInput(f'One call is pending, so "decisions" must hold one, not {len(value["decisions"])}.')
-        [value] = value["decisions"]
+def from_ids(
+    by: User | None, approve: Ids | None = None, args: Any = None, reject: Ids | None = None, reason: Any = None
+) -> tuple[Decision, ...]:
+    """Read what `approve` and `reject` take. With a list of ids, `args` maps some of them to their edits."""
+    approved, rejected = _listed(approve), _listed(reject)
+    edits = {approve: args} if isinstance(approve, str) else args or {}
+    if not (isinstance(edits, Mapping) and edits.keys() <= set(approved)):
+        raise InvalidInput("With a list of ids, args must map each edited id to its arguments: {id: {...}}.")
+    decided = (
+        *(Decision("approve" if edits.get(id) is None else "edit", by, id, edits.get(id)) for id in approved),
+        *(Decision("reject", by, id, reason=reason) for id in rejected),
+    )
+    if not 0 < len(decided) <= MAX_DECISIONS:
+        raise InvalidInput(f"Give from 1 to {MAX_DECISIONS:,} ids of confirmations, as in reply.pending.id.")
+    return decided
+
+
+def from_json(value: Any, by: User | None, confirmation_id: str, action: str) -> Decision:
+    """Read one decision in LangChain's form."""
     if not isinstance(value, Mapping) or value.get("type") not in ("approve", "edit", "reject"):
         raise InvalidInput('A decision must be {"type": "approve"}, {"type": "reject"} or {"type": "edit", ...}.')
-    decision = Decision(value["type"], by, value.get("confirmation_id"))
-    if decision.type == "reject":
-        return replace(decision, reason=value.get("message", value.get("reason")))
-    if decision.type == "approve":
-        return decision
+    if value.get("confirmation_id") not in (None, confirmation_id):
+        raise stale()
+    if value["type"] == "reject":
+        return Decision("reject", by, confirmation_id, reason=value.get("message", value.get("reason")))
+    edit_form = '{"type": "edit", "edited_action": {"name": ..., "args": {...}}}'
+    if value["type"] == "approve":
+        if stray := next((key for key in _EDIT_KEYS if value.get(key) is not None), None):
+            raise InvalidInput(f'An approval takes no "{stray}". To change the arguments, send {edit_form}.')
+        return Decision("approve", by, confirmation_id)
     edited = value.get("edited_action")
-    if not isinstance(edited, Mapping):
-        raise InvalidInput('An edit must be {"type": "edit", "edited_action": {"name": ..., "args": {...}}}.')
+    if not (isinstance(edited, Mapping) and isinstance(edited.get("args"), Mapping)):
+        raise InvalidInput(f"An edit must give all the arguments of {action}: {edit_form}.")
     if edited.get("name", action) != action:
         raise InvalidInput(f"An edit changes only the arguments. The pending action is {action}.")
-    return replace(decision, args=edited.get("args"))
+    return Decision("edit", by, confirmation_id, edited["args"])
 
 
-def stale(record: CallRecord | None = None) -> StaleConfirmation:
-    if record and (record.has_lapsed or record.status == "expired"):
-        error = StaleConfirmation("That confirmation has expired. Ask for the action again.")
-        error.expired = True
-        return error
-    return StaleConfirmation(
-        "That confirmation is not pending on this thread: it was decided or set aside, or the id or the thread_id "
-        "is wrong. Use the id of what is pending now."
+def stale(*, expired: bool = False) -> StaleConfirmation:
+    error = StaleConfirmation(
+        "That confirmation has expired. Ask for the action again."
+        if expired
+        else "That confirmation is not pending on this thread: it was decided or set aside, or the id or the "
+        "thread_id is wrong. Use the id of what is pending now."
     )
+    error.expired = expired
+    return error
 
 
-def confirmation_id(value: object) -> str:
-    """Checked, as a decision without an id would decide whatever is pending."""
-    if not isinstance(value, str):
-        raise InvalidInput(f"Give the confirmation's id, as in reply.pending.id, not a {type(value).__name__}.")
-    if not (value.isascii() and value.isalnum()):
-        raise stale()
-    return value
-
-
-def may_approve(user: User | None, record: CallRecord) -> bool:
-    is_requester = person(user) == person(record.requester)
-    if not record.approver_lists:
+def may_approve(user: User | None, requester: User | None, approver_lists: RoleLists) -> bool:
+    is_requester = person(user) == person(requester)
+    if not approver_lists:
         return is_requester
-    return not is_requester and person(user)[0] == person(record.requester)[0] and holds(user, *record.approver_lists)
+    return not is_requester and person(user)[0] == person(requester)[0] and holds(user, *approver_lists)
 
 
-def authorise(decision: Decision, record: CallRecord) -> None:
-    is_requester = person(decision.by) == person(record.requester)
-    if is_requester and decision.type == "reject":
-        return
-    if not may_approve(decision.by, record):
-        if is_requester:
-            raise AccessDenied(f"{record.action} needs a second person's approval. You can only withdraw it.")
-        raise AccessDenied("That confirmation is not yours to decide.")
+def apply_all(
+    decisions: Sequence[Decision], records: Sequence[CallRecord], policy: Policy, now: float
+) -> list[CallRecord]:
+    """The records that the decisions name, as they leave them. If this raises, all are still pending."""
+    by_id = {record.confirmation_id: record for record in records}
+    if len({decision.confirmation_id for decision in decisions}) < len(decisions):
+        raise InvalidInput("A confirmation can be decided only once, and an id comes twice.")
+    return [_apply(decision, by_id.get(decision.confirmation_id), policy, now) for decision in decisions]
 
 
-def apply(decision: Decision, record: CallRecord | None, catalog: Catalog) -> CallRecord:
-    """The record as the decision leaves it. If this raises, the request is still pending."""
-    if record is None or decision.confirmation_id not in (None, record.confirmation_id):
-        raise stale()
-    if record.status != "pending" or record.has_lapsed:
-        raise stale(record)
-    authorise(decision, record)
-    noted: dict[str, Any] = {"decision": decision.type, "by": dump_user(decision.by)}
+def _apply(decision: Decision, record: CallRecord | None, policy: Policy, now: float) -> CallRecord:
+    if record is None or record.status != "pending" or record.has_expired(now):
+        raise stale(expired=record is not None and (record.status == "expired" or record.has_expired(now)))
+    is_approver = _authorise(decision, record)
+    note = Decided(decision.type, decision.by)
     decided = replace(record, status="approved", decided_by=decision.by, decided_at=time.time())
     if decision.type == "reject":
-        reason = noted["reason"] = _reason(decision.reason)
-        withdrawn = record.approver_lists and not may_approve(decision.by, record)
-        decided = replace(decided, status="rejected", cause="withdrawn" if withdrawn else "declined", reason=reason)
-        decided = replace(decided, finished_at=decided.decided_at)
+        note = replace(note, reason=_reason(decision.reason))
+        decided = replace(decided.ended("rejected", "declined" if is_approver else "withdrawn"), reason=note.reason)
     elif decision.type == "edit":
-        decided = _edited(decided, decision.args, catalog)
-        noted["args"] = decided.given_args
-    return replace(decided, trail=[*record.trail, noted])
+        decided = _edited(decided, decision.args, policy)
+        note = replace(note, args=decided.given_args)
+    return replace(decided, trail=[*record.trail, note])
+
+
+def _authorise(decision: Decision, record: CallRecord) -> bool:
+    """Says whether it is the approver who decides, and not a requester who withdraws."""
+    if may_approve(decision.by, record.requester, record.approver_lists):
+        if record.approver_lists and decision.type == "edit":
+            raise InvalidInput("A second person approves or rejects a call as it was asked for, and cannot edit it.")
+        return True
+    if person(decision.by) != person(record.requester):
+        raise AccessDenied("That confirmation is not yours to decide.")
+    if decision.type != "reject":
+        raise AccessDenied(f"{record.action} needs a second person's approval. You can only withdraw it.")
+    return False
+
+
+def _listed(ids: Ids | None) -> list[str]:
+    listed: list[Any] = [] if ids is None else list(ids) if isinstance(ids, list | tuple | set | frozenset) else [ids]
+    for id in listed:
+        if not isinstance(id, str):
+            raise InvalidInput(f"Give the confirmation's id, as in reply.pending.id, not a {type(id).__name__}.")
+        if not (id.isascii() and id.isalnum()):
+            raise stale()
+    return listed
 
 
 def _reason(reason: Any) -> str | None:
@@ -120,16 +154,32 @@ def _reason(reason: Any) -> str | None:
     return reason or None
 
 
-def _edited(record: CallRecord, args: Any, catalog: Catalog) -> CallRecord:
+def _edited(record: CallRecord, args: Any, policy: Policy) -> CallRecord:
     if not isinstance(args, Mapping):
         raise InvalidInput(f"An edit must give all the arguments of {record.action}, as a mapping.")
-    if record.action not in catalog.actions:
+    if record.action not in policy.catalog.actions:
         raise InvalidInput(f"The app no longer has the action {record.action}. Reject the call.")
     try:
-        edited = catalog.actions[record.action].arguments.validate(dict(args))
+        if json_length(args) > (limit := policy.limits.argument_chars):
+            raise BadArguments(f"the arguments are over {limit:,} characters")
+        edited = apply_edit(policy.catalog.actions[record.action].arguments, record.given_args, record.args, dict(args))
     except BadArguments as error:
         raise InvalidInput(f"The edit does not fit {record.action}: {error}") from None
-    if edited.shown == record.args:
+    if edited.source == record.given_args or edited.shown == record.args:
         return record
+    # A value that the person has typed is their own, wherever the one before it came from.
+    sources = {
+        path: source if _at(record.args, path) == _at(edited.shown, path) else "user"
+        for path, source in record.sources.items()
+        if _at(edited.shown, path) is not None
+    }
     original = record.args if record.original_args is None else record.original_args
-    return replace(record, args=edited.shown, given_args=edited.source, original_args=original)
+    edit = replace(record, args=edited.shown, given_args=edited.source, sources=sources)
+    return replace(edit, original_args=original, edited_from=record.args, edited_from_given=record.given_args)
+
+
+def _at(value: Any, path: str) -> Any:
+    for part in path.split("."):
+        items = dict(zip(map(str, range(len(value))), value, strict=True)) if isinstance(value, list) else value
+        value = items.get(part) if isinstance(items, dict) else None
+    return value

@@ -1,62 +1,209 @@
-"""Runs the host's own code for one call, inside its per-call services."""
+"""Runs a call that has passed the rules. A write is claimed first, and its true outcome always reaches the ledger."""
 
-import asyncio
-from collections.abc import Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+import atexit
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from mentorgraph.background import background
 from mentorgraph.catalog.arguments import Validated
-from mentorgraph.catalog.decorators import CallContext
-from mentorgraph.catalog.entries import HostCode
-from mentorgraph.catalog.injection import Injector, Services
-from mentorgraph.drivers import Driver, OnLoop, OnThread
-from mentorgraph.user import User
+from mentorgraph.catalog.calls import CallContext
+from mentorgraph.catalog.entries import Action
+from mentorgraph.catalog.results import Result, UnreadableResult
+from mentorgraph.drivers import Job, deadline
+from mentorgraph.errors import ActionError, DefinitionError, StorageError
+from mentorgraph.gate.host_code import Attempt, Host
+from mentorgraph.storage.ledger import Ledger
+from mentorgraph.storage.records import NO_THREAD, CallRecord
+
+log = logging.getLogger("mentorgraph")
+
+_CANCELLING_SECONDS = 1.0
+_RETRY_SECONDS = 1.0
+_RETRY_FOR_SECONDS = 24 * 3600
+_STORING_SECONDS = 3.0
+_DATA_CHARS = 1_000_000
+"""How much of a result is kept where a program or a screen gets it, and not only a model."""
+
+OnStart = Callable[[CallRecord], Awaitable[None]]
 
 
 @dataclass
-class Attempt:
-    """How the code ended. Until it has `started`, only its services have run."""
+class Execution:
+    """One call's run. `record` is what is known of it at any moment, even if that could not be stored."""
 
-    started: bool = False
-    value: Any = None
-    error: Exception | None = None
+    host: Host
+    action: Action
+    record: CallRecord
+    arguments: Validated
+    context: CallContext
+    job: Job[None] | None = None
+    storing: Future[None] | None = None
+    """Set if the outcome is to be stored after the run has gone on without it."""
 
+    async def read(self, on_start: OnStart) -> None:
+        await on_start(self.record)
+        result, error = await self.host.run(self._attempt(), self.host.seconds_for(self.action))
+        if isinstance(error, self.host.policy.pauses):
+            raise error
+        self.record = self._ended(result, error, may_have_written=False)
 
-async def attempt(
-    io: Driver,
-    code: HostCode,
-    arguments: Validated,
-    services: Services,
-    user: User | None,
-    context: CallContext,
-    convert: Callable[[Any], Any],
-) -> Attempt:
-    """`convert` runs on the result while the services are still open."""
-    made = Attempt()
+    async def write(self, on_start: OnStart) -> None:
+        host, ledger, attempt = self.host, self.host.policy.ledger, self._attempt()
+        await refuse_open_transaction(host, self.action)
+        self._heartbeat = heartbeat = ledger.leases.heartbeat(self.record.id)
+        self.seconds_left = deadline(seconds := host.seconds_for(self.action))
+        attempt.may_start = lambda: heartbeat.is_fresh and self.seconds_left() > 0
 
-    async def work(place: OnLoop) -> None:
+        def claim() -> None:
+            [self.record] = ledger.save(host.lease, [replace(self.record, status="running")])
+
         try:
-            async with AsyncExitStack() as stack:
-                try:
-                    injector = Injector(services, user, context, place, stack)
-                    call = await code.prepare(injector, arguments)
-                    made.started = True
-                    result = await injector.resolve(call())
-                    if isinstance(result, Exception):  # returned, where it was meant to be raised
-                        raise result
-                    made.value = convert(result)
-                except Exception as error:
-                    made.error = error  # noted here, as a service's __exit__ may swallow it
-                    raise
-        except Exception as error:
-            made.error = error
-        except asyncio.CancelledError as error:
-            if not isinstance(place, OnThread) and (task := asyncio.current_task()) and task.cancelling():
-                raise
-            made.error = RuntimeError("Something that the code awaited was cancelled.").with_traceback(
-                error.__traceback__
+            await host.io.storage(claim)
+            await on_start(self.record)
+            self.job = job = host.start(attempt, seconds)
+            if not await host.io.wait(job, max(self.seconds_left(), 0)) and job.cancel:
+                job.cancel()
+                await host.io.wait(job, _CANCELLING_SECONDS)
+        finally:
+            if self.record.status == "running":
+                await self._conclude(attempt)
+            else:
+                heartbeat.stop()
+
+    async def _conclude(self, attempt: Attempt) -> None:
+        """Store the outcome now if it is known, and otherwise as soon as it is."""
+        is_overdue = self.seconds_left() <= 0
+        if self.job and not self.job.future.done() and not (is_overdue and attempt.withdraw()):
+            self.record = replace(self.record, cause="timeout" if is_overdue else None)
+            return self._store_later(attempt)
+        self.record = self._outcome_of(attempt)
+        await self.host.io.storage(self._store_or_retry, attempt)
+
+    def _store_or_retry(self, attempt: Attempt) -> None:
+        try:
+            self.record = self._store(self.record)
+        except StorageError:
+            call = self.record
+            log.error("Call %s of %s ended as %s, which cannot be stored yet.", call.id, call.action, call.status)
+            self._store_later(attempt)
+            raise
+
+    def _store_later(self, attempt: Attempt) -> None:
+        def store() -> None:
+            ended = self.record
+            if self.job and ended.status == "running":
+                while not wait([self.job.future], min(max(self.seconds_left(), _RETRY_SECONDS), 3600)).done:
+                    if self.job.cancel and self.seconds_left() <= 0:
+                        self.job.cancel()
+                ended = self._outcome_of(attempt)
+            seconds_left = deadline(_RETRY_FOR_SECONDS)
+            while seconds_left() > 0 and not self.host.policy.ledger.database.is_closed:
+                with suppress(StorageError):
+                    self._store(ended)
+                    return
+                time.sleep(_RETRY_SECONDS)
+            self._heartbeat.stop()
+            log.error("Call %s of %s ended as %s, which could not be stored.", ended.id, ended.action, ended.status)
+
+        self.storing = storing = background.start(store)
+        _late[storing] = self
+        storing.add_done_callback(_late.pop)
+
+    def _store(self, ended: CallRecord) -> CallRecord:
+        """It overrides "unknown", and what an operator made of that, as only this worker saw how the write ended."""
+
+        def with_outcome(current: CallRecord) -> CallRecord:
+            if ended.status == "unknown" and current.status != "running":
+                return current
+            outcome = replace(current, status=ended.status, cause=ended.cause, finished_at=ended.finished_at)
+            if current.is_orphan:
+                return outcome
+            return replace(
+                outcome, result=ended.result, result_is_json=ended.result_is_json, result_cut=ended.result_cut
             )
 
-    await io.host(work, is_async=code.is_async)
-    return made
+        stored = self.host.policy.ledger.amend(ended.id, with_outcome)
+        self._heartbeat.stop()
+        return stored or ended
+
+    def _attempt(self) -> Attempt:
+        return Attempt(self.action.body, self.arguments, self.context, self._present)
+
+    def _present(self, value: Any) -> Result:
+        try:
+            return self.action.body.present(value)
+        except UnreadableResult as error:
+            log.error("The result of %s cannot be shown to a model. %s", self.action.name, error)
+            if self.action.read_only:
+                raise
+            return Result("Done. Its result cannot be shown.")
+
+    def _outcome_of(self, attempt: Attempt) -> CallRecord:
+        if attempt.withdraw():
+            return self._ended(None, attempt.error or TimeoutError("It never started."), may_have_written=False)
+        # An exit or a Ctrl-C inside a service's own closing code is known only to the job.
+        error = attempt.error or (self.job.future.exception() if self.job else RuntimeError("It was interrupted."))
+        return self._ended(attempt.value, error, may_have_written=True)
+
+    def _ended(self, result: Result | None, error: BaseException | None, *, may_have_written: bool) -> CallRecord:
+        record, action, limit = self.record, self.action, self.host.policy.limits.result_chars
+        if error is None and result is not None:
+            limit = max(limit, _DATA_CHARS) if action.show_result or record.thread_id == NO_THREAD else limit
+            done = record.ended("done", result=result.text[:limit])
+            return replace(done, result_is_json=result.is_json, result_cut=max(len(result.text) - limit, 0))
+        if isinstance(error, ActionError):
+            return record.ended("failed", "action_error", str(error)[:limit])
+        if isinstance(error, self.host.policy.pauses):
+            log.error("%s writes, so it may not call interrupt(): it would run again. Use a check.", action.name)
+        elif not isinstance(error, UnreadableResult):
+            log.error("%s did not end well (call %s).", action.name, record.id, exc_info=error)
+        is_overdue = not action.read_only and self.seconds_left() <= 0
+        return record.ended("unknown" if may_have_written else "failed", "timeout" if is_overdue else "exception")
+
+
+async def refuse_open_transaction(host: Host, action: Action) -> None:
+    """A sync write joins a Django transaction that its caller has open, and would be undone with it, though "done"."""
+    if "django.db" not in sys.modules or host.io.is_async or action.read_only or action.body.is_async:
+        return
+    if await host.call(_is_in_django_transaction):
+        raise DefinitionError(
+            f"{action.name} writes, and was called inside a Django transaction, which could undo it after it is "
+            "recorded as done. Nothing ran. Call mentorgraph outside transaction.atomic(); with ATOMIC_REQUESTS, "
+            "mark the view @transaction.non_atomic_requests. The action itself may use transaction.atomic()."
+        )
+
+
+def _is_in_django_transaction() -> bool:
+    if not sys.modules["django.conf"].settings.configured:
+        return False
+    connections = sys.modules["django.db"].connections.all(initialized_only=True)
+    blocks = (block for connection in connections for block in connection.atomic_blocks)
+    return any(not block._from_testcase for block in blocks) or any(
+        each.connection and not (each.autocommit or each.in_atomic_block) for each in connections
+    )
+
+
+_late: dict[Future[None], Execution] = {}
+"""The writes that have outlived their runs, and whose outcome is not stored yet."""
+
+
+@atexit.register
+def wait_for_late_writes(ledger: Ledger | None = None) -> None:
+    """Before a database closes or the process ends, let each write use the time that it has left."""
+    for storing, execution in list(_late.items()):
+        if ledger in (None, execution.host.policy.ledger):
+            running = [execution.job.future] if execution.job else []
+            if not wait(running, min(max(execution.seconds_left(), 0), threading.TIMEOUT_MAX)).not_done:
+                wait([storing], _STORING_SECONDS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_late.clear)

@@ -1,1 +1,1 @@
-"""The graph: its state, nodes, routing and prompts, and the guard at its door."""
+"""The LangGraph side: state, nodes, the routing edge, and recovery after a crash."""

@@ -1,7 +1,6 @@
 """Lays the catalog out as one flat `StateGraph`."""
 
 import functools
-import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -11,28 +10,29 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 
 from mentorgraph.catalog.entries import COORDINATOR, GATE, ROUTER
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
-from mentorgraph.errors import MentorError
-from mentorgraph.graph.agent_node import agent_move
-from mentorgraph.graph.gate_node import gate_move
-from mentorgraph.graph.guarded import GuardedGraph
-from mentorgraph.graph.identity import identify
+from mentorgraph.drivers import complete
+from mentorgraph.errors import DefinitionError
+from mentorgraph.graph.agent_node import agent_node
+from mentorgraph.graph.app import App
+from mentorgraph.graph.gate_node import gate_node
+from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.graph.hosts.identity import identify
 from mentorgraph.graph.routing import next_node, pick_locally
-from mentorgraph.graph.run import App, Run, run_in, runtime_in
+from mentorgraph.graph.run import Run, run_in, runtime_in
 from mentorgraph.graph.state import Context, State
-from mentorgraph.graph.turn import current_turn
+from mentorgraph.transcript.turn import current_turn
 from mentorgraph.user import User
 
-Move = Callable[[Run, Sequence[AnyMessage], RunnableConfig], Awaitable[list[AnyMessage]]]
+NodeWork = Callable[[Run, Sequence[AnyMessage], RunnableConfig], Awaitable[list[AnyMessage]]]
 
 
 def build_graph(app: App, checkpointer: BaseCheckpointSaver[Any] | None) -> GuardedGraph:
     exits = _exits(app)
-    moves: dict[str, Move] = {name: functools.partial(agent_move, name) for name in exits if name != START}
-    moves[GATE] = gate_move
+    nodes: dict[str, NodeWork] = {name: functools.partial(agent_node, name) for name in exits if name != START}
+    nodes[GATE] = gate_node
     builder = StateGraph(State, context_schema=Context)
-    for name, move in moves.items():
-        builder.add_node(name, _Node(name, app, move))
+    for name, work in nodes.items():
+        builder.add_node(name, _Node(name, app, work))
     for name, targets in exits.items():
         builder.add_conditional_edges(name, _Router(app, targets), targets)
     compiled = vars(builder.compile(checkpointer, name="mentor"))
@@ -59,60 +59,48 @@ def _exits(app: App) -> dict[str, list[str]]:
     return {START: [COORDINATOR, *direct, GATE], **exits}
 
 
-class _Step(Runnable[Any, Any]):
+class _Coroutine(Runnable[Any, Any]):
     """A coroutine as a sync and async runnable, without the cost of `RunnableLambda`."""
 
-    async def work(self, io: Driver, state: State, config: RunnableConfig) -> Any:
+    async def call(self, state: State, config: RunnableConfig) -> Any:
         raise NotImplementedError
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return complete(self.work(SYNC, input, config or {}))
+        return complete(self.call(input, config or {}))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await self.work(ASYNC, input, config or {})
+        return await self.call(input, config or {})
 
 
-class _Node(_Step):
-    def __init__(self, name: str, app: App, move: Move) -> None:
-        self.name, self._app, self._move = name, app, move
+class _Node(_Coroutine):
+    def __init__(self, name: str, app: App, work: NodeWork) -> None:
+        self.name, self._app, self._work = name, app, work
 
-    async def work(self, io: Driver, state: State, config: RunnableConfig) -> State | None:
-        messages = state.get("messages", [])
-        run = run_in(config, self._app)
-        added = await (self._move(run, messages, config) if run else self._move_unguarded(io, messages, config))
+    async def call(self, state: State, config: RunnableConfig) -> State | None:
+        if (run := run_in(config, self._app)) is None:
+            raise DefinitionError(
+                "A graph compiled afresh from mentor.graph.builder has no guard at its door, and does not run. Use "
+                "Mentor(checkpointer=...) for a checkpointer of your own, or add mentor.compile() to a parent graph."
+            )
+        added = await self._work(run, state.get("messages", []), config)
         return {"messages": added} if added else None
 
-    async def _move_unguarded(self, io: Driver, messages: list[AnyMessage], config: RunnableConfig) -> list[AnyMessage]:
-        """In a graph compiled afresh from `builder`, the node holds the thread for just its own move."""
-        thread_id = str(config["configurable"].get("thread_id") or secrets.token_hex(16))
-        run = Run(self._app, io, None, thread_id)
-        try:
-            run = Run(self._app, io, _user(config), thread_id, guarded=False, hosted=True)
-            await run.open()
-            return await self._move(run, messages, config)
-        except MentorError:
-            # LangGraph has stored whatever resume value came with this run, and will offer it again.
-            if (runtime := runtime_in(config)) and runtime.execution_info:
-                await io.storage(self._app.ledger.spend_resume, thread_id, runtime.execution_info.task_id, "")
-            raise
-        finally:
-            await run.close(stored=True)
 
-
-class _Router(_Step):
+class _Router(_Coroutine):
     """The conditional edge. What a node's own edges do not reach goes by way of the gate, which reaches all."""
 
     def __init__(self, app: App, targets: list[str]) -> None:
         self.name, self._app, self._targets = "route", app, frozenset(targets)
 
-    async def work(self, io: Driver, state: State, config: RunnableConfig) -> str:
+    async def call(self, state: State, config: RunnableConfig) -> str:
         messages, run = state.get("messages", []), run_in(config, self._app)
-        if run and run.unsettled:
+        if run is None:  # `update_state` follows an edge, to note which node is next
+            target = next_node(self._app, _user(config), messages, current_turn(messages), None)
+        elif run.left_over:
             return GATE
-        turn = current_turn(messages)
-        if run:
-            await pick_locally(run, turn, config)
-        target = next_node(self._app, run.user if run else _user(config), messages, turn, run.picked if run else None)
+        else:
+            await pick_locally(run, run.read_turn(messages))
+            target = next_node(self._app, run.user, messages, run.turn, run.picked)
         return target if target in self._targets else GATE
 
 

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
 from mentorgraph.catalog.entries import COORDINATOR, GATE, NO_SPECIALIST, ROUTER
-from mentorgraph.drivers import call_hook
 from mentorgraph.events import Handoff
-from mentorgraph.graph import prompts
-from mentorgraph.graph.run import App, Run
-from mentorgraph.graph.state import stamp, tool_result
-from mentorgraph.graph.turn import Discussion, Step, Turn, last_begun_turn
+from mentorgraph.graph.app import App
+from mentorgraph.graph.run import Run
+from mentorgraph.llm import prompts
+from mentorgraph.transcript.marks import (
+    ResultMark,
+    tool_result,
+)
+from mentorgraph.transcript.turn import Discussion, Step, Turn, last_begun_turn
 from mentorgraph.user import User
 
 log = logging.getLogger("mentorgraph")
@@ -58,25 +60,25 @@ def speaker(app: App, user: User | None, discussion: Discussion | None) -> str |
 
 def _follow_up(app: App, user: User | None, previous: Turn | None) -> str | None:
     reply = previous.reply if previous else None
-    if reply and stamp(reply.message)["stop"] == "answered" and app.catalog.is_open(reply.agent, user):
+    if reply and reply.mark.stop == "answered" and app.catalog.is_open(reply.agent, user):
         agent = app.catalog.agents.get(reply.agent)
         return reply.agent if agent and agent.definition.follow_ups else None
     return None
 
 
-async def pick_locally(run: Run, turn: Turn, config: RunnableConfig) -> None:
+async def pick_locally(run: Run, turn: Turn) -> None:
     """Send a clear new request straight to its specialist, with no model call."""
     if not (run.app.local_router and turn.message) or turn.own_steps or run.picked:
         return
     request = str(turn.message.text)
     try:
-        picked = await call_hook(run.io, run.app.local_router, request, turn.start > 0)
+        picked = await run.gate.host.call(run.app.local_router, request, turn.start > 0)
     except Exception:
         log.exception("The local router failed, so the coordinator routes.")
         return
     if picked and run.app.catalog.is_open(picked, run.user):
         run.picked = picked
-        run.emit(config, Handoff(COORDINATOR, picked, request))
+        run.emit(Handoff(COORDINATOR, picked, request))
 
 
 def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:
@@ -86,21 +88,23 @@ def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:
     return app.replies == "specialist" and not turn.has_several_requests
 
 
-def answer_handoffs(run: Run, turn: Turn, step: Step, config: RunnableConfig) -> list[ToolMessage]:
-    """Results for a step's routing calls, once its actions have theirs. A result stamped `to` moves control."""
+def answer_handoffs(run: Run, turn: Turn, step: Step) -> list[ToolMessage]:
+    """Results for a step's routing calls, once its actions have theirs. A result marked `to` moves control."""
     results: list[ToolMessage] = []
     taken: list[tuple[str, str]] = []
     for call in step.open_calls():
         target, request = _target(run, step, call), str(call["args"].get("request") or "")
         refusal = _refusal(run, turn, step, taken, target, request)
         if target is None or refusal:
-            limit = refusal == prompts.TOO_MANY_HANDOFFS or None
-            results.append(tool_result(step.message, call["id"] or "", refusal or "", ok=False, limit=limit))
+            mark = ResultMark(limit=refusal == prompts.TOO_MANY_HANDOFFS)
+            results.append(tool_result(step.message, call["id"] or "", refusal or "", mark, ok=False))
             continue
         taken.append((target, request))
-        results.append(tool_result(step.message, call["id"] or "", prompts.handed_to(target), ok=True, to=target))
+        results.append(
+            tool_result(step.message, call["id"] or "", prompts.handed_to(target), ResultMark(to=target), ok=True)
+        )
         if target != ROUTER:
-            run.emit(config, Handoff(COORDINATOR if step.agent == ROUTER else step.agent, target, request))
+            run.emit(Handoff(COORDINATOR if step.agent == ROUTER else step.agent, target, request))
     return results
 
 
@@ -129,7 +133,10 @@ def _refusal(
         return prompts.bad_handoff(None if is_coordinator and run.app.has_model_router else _options(run, step.agent))
     if taken and not is_coordinator:
         return prompts.ONE_HANDOFF
-    earlier = [*taken, *((job.agent, job.request) for job in turn.jobs if job.origin)]
+    earlier = [
+        *taken,
+        *((assignment.agent, assignment.request) for assignment in turn.assignments if assignment.origin),
+    ]
     if is_coordinator and (target, request) in earlier:
         return prompts.REPEATED_HANDOFF
     if step.agent != ROUTER and turn.handoffs + len(taken) >= run.app.limits.handoffs:

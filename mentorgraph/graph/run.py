@@ -1,152 +1,138 @@
-"""The parts that every run of one app shares, and the state of a single run."""
+"""One run of the graph: from a message, a decision or an answer, to the reply or the next pause."""
 
-import logging
+import json
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
-from mentorgraph.catalog.entries import Catalog
-from mentorgraph.drivers import Driver, call_hook
-from mentorgraph.events import Event
-from mentorgraph.gate import decisions
+from mentorgraph.catalog.entries import COORDINATOR
+from mentorgraph.drivers import Driver
+from mentorgraph.events import Text
 from mentorgraph.gate.gate import Gate
-from mentorgraph.graph.offers import Offers
-from mentorgraph.limits import Limits
-from mentorgraph.reply import Call, Usage, Verdict
+from mentorgraph.graph.app import App
+from mentorgraph.reply import Call, Event, Question, Reply, batched
 from mentorgraph.storage.checkpoints import Checkpointer
-from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.user import User, person
-
-log = logging.getLogger("mentorgraph")
+from mentorgraph.transcript.calls import calls_in, notices
+from mentorgraph.transcript.marks import StepMark, step_mark
+from mentorgraph.transcript.turn import Turn, current_turn
+from mentorgraph.user import User
 
 RUN_KEY = "mentorgraph"
-_TITLE_CHARS = 80
-
-
-@dataclass(frozen=True)
-class App:
-    catalog: Catalog
-    ledger: Ledger
-    limits: Limits
-    offers: Offers
-    replies: Literal["specialist", "coordinator"]
-    has_model_router: bool
-    local_router: Callable[[str, bool], str | None] | None
-    """From a request, and whether earlier turns came before it, to a specialist if the choice is clear."""
-    has_named_database: bool
-    has_hosts_checkpointer: bool
-    prompt_context: Callable[[User | None], Any] | None
-    find_user: Callable[[str, str | None], Any] | None
-    on_approval_request: Callable[..., Any] | None
 
 
 @dataclass
 class Watcher:
-    """How `chat` follows a run. It travels in the context, where no JSON can imitate it."""
+    """How a chat follows its run. It travels in the graph's context, where no JSON can imitate it."""
 
-    streaming: bool = False
+    io: Driver | None = None
+    on_event: Callable[[Event], None] | None = None
     on_start: Callable[[], object] | None = None
+    is_closing: bool = False
+    """Whether the run is cancelled because its stream is being closed, which waits for a running write."""
     run: "Run | None" = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Run:
-    """One hold on a thread: from a message or a decision, to the reply or the next pause."""
-
     app: App
-    io: Driver
-    user: User | None
-    thread_id: str
-    guarded: bool = True
-    """False in a graph compiled afresh from `builder`, where each node has to open a run of its own."""
+    gate: Gate
     hosted: bool = False
     """Whether the checkpoints are a parent graph's or a server's, so that only the host can carry the thread on."""
-    parent_step: str | None = None
-    streaming: bool = False
+    checkpointer: Checkpointer | None = None
 
-    unsettled: list[CallRecord] = field(default_factory=list)
+    left_over: list[CallRecord] = field(default_factory=list)
     """What earlier runs left unreported, until the gate's node has squared it with the transcript."""
-    pending: CallRecord | None = None
-    decided: str | None = None
-    told: dict[str, CallRecord] = field(default_factory=dict)
-    """The records whose outcome this run put into the transcript, or found there."""
-    turn_id: str = ""
+    reported: set[str] = field(default_factory=set)
+    """The calls whose outcome this run put into the transcript, or found there."""
     picked: str | None = None
     """The specialist to whom the local router sent this run's message."""
-    requests: list[CallRecord] = field(default_factory=list)
-
-    calls: list[Call] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    is_paused: bool = False
-    said: AIMessage | None = None
     prompt_context: str | None = None
-    checkpointer: Checkpointer | None = None
+    switched_off: dict[str, frozenset[str]] = field(default_factory=dict)
+    """By agent. The app is asked once in a run."""
+
+    answer: AIMessage | None = None
+    """The last message that was for the user."""
+    question: Question | None = None
+    is_paused: bool = False
+    is_streamed: bool = False
     gate_lock: threading.Lock = field(default_factory=threading.Lock)
+    _turn: tuple[Sequence[AnyMessage], Turn] | None = None
+    _spoken: Text | None = None
 
-    def __post_init__(self) -> None:
-        app = self.app
-        self.lease = app.ledger.lease(self.thread_id)
-        self.gate = Gate(self.io, app.catalog, app.ledger, app.limits, self.lease, self.user, app.find_user is not None)
+    @property
+    def io(self) -> Driver:
+        return self.gate.io
 
-    def __repr__(self) -> str:
-        return f"Run({self.thread_id!r})"
+    @property
+    def user(self) -> User | None:
+        return self.gate.user
 
-    async def open(self, title: str = "") -> None:
-        self.unsettled = await self.io.storage(
-            self.app.ledger.begin, self.lease, person(self.user), title[:_TITLE_CHARS]
+    @property
+    def thread_id(self) -> str:
+        return self.gate.thread_id
+
+    @property
+    def turn(self) -> Turn:
+        """The current turn, as it was last read."""
+        return self._turn[1] if self._turn else Turn([], 0)
+
+    def read_turn(self, messages: Sequence[AnyMessage]) -> Turn:
+        """An edge and the node that it leads to see the same messages, so they share one reading."""
+        if not (self._turn and messages[self.turn.start :] == self._turn[0]):
+            turn = current_turn(messages)
+            self._turn = messages[turn.start :], turn
+        return self.turn
+
+    def emit(self, event: Event) -> None:
+        self.gate.sink.emit(event)
+
+    def speak(self, agent: str, text: str, message_id: str) -> None:
+        so_far = self._spoken.text if self._spoken and self._spoken.message_id == message_id else ""
+        self._spoken = Text(agent, so_far + text, message_id)
+        self.emit(Text(agent, text, message_id))
+
+    def writes(self) -> list[Call]:
+        """The writes of this turn, after any of earlier turns that this run has been the first to tell of."""
+        told, actions = self.gate.sink.calls, self.app.catalog.actions
+        in_turn = {call.id: call for call in calls_in(self.turn, self.thread_id)}
+        calls = {**{id: call for id, call in told.items() if self.gate.records[id].turn_id != self.turn.id}, **in_turn}
+        return [
+            call for call in {**calls, **told}.values() if call.action in actions and not actions[call.action].read_only
+        ]
+
+    def notices(self) -> list[str]:
+        return notices(self.writes(), self.gate.texts)
+
+    def reply(self) -> Reply:
+        sink, waiting = self.gate.sink, [] if self.question else self.gate.pending
+        pending = batched([record.as_confirmation() for record in waiting])
+        text, mark = (str(self.answer.text), step_mark(self.answer)) if self.answer else ("", StepMark(COORDINATOR))
+        return Reply(
+            text=text,
+            agent=(pending or self.question or mark).agent,
+            stop_reason="pending" if self.is_paused else mark.stop or "answered",
+            pending=pending,
+            calls=list(sink.calls.values()),
+            usage=sink.usage,
+            data=json.loads(text) if mark.json else mark.data,
+            verdicts=sink.verdicts,
+            notices=list(mark.notices) if mark.stop else self.notices(),
+            question=self.question,
         )
-        self.pending = next((record for record in self.unsettled if record.status == "pending"), None)
 
-    async def decide(self, decision: decisions.Decision) -> CallRecord:
-        return await self.record_decision(decisions.apply(decision, self.pending, self.app.catalog))
-
-    async def record_decision(self, decided: CallRecord) -> CallRecord:
-        if person(decided.decided_by) != person(self.user):
-            # For a replay: the roles that the requester was found to hold when the second person decided.
-            *earlier, last = decided.trail
-            roles = sorted(self.user.roles) if self.user else []
-            decided = replace(decided, trail=[*earlier, {**last, "requester_roles": roles}])
-        decided = await self.gate.save(decided)
-        self.unsettled = [decided if record.id == decided.id else record for record in self.unsettled]
-        self.pending, self.decided = None, decided.id
-        return decided
-
-    async def close(self, *, stored: bool, unused: bool = False) -> None:
-        """`stored` says that the checkpoints hold all that this run wrote."""
-        if not self.lease.held:
-            return
-        # A parent graph stores this turn only after we return, so only a later turn can vouch for it.
-        reported = [r for r in self.told.values() if stored and not (self.parent_step and r.turn_id == self.turn_id)]
-        try:
-            await self.io.storage(self.app.ledger.end, self.lease, reported, unused=unused)
-        except Exception:
-            log.exception("Could not free thread %r. Its lease will lapse.", self.thread_id)
-        if hook := self.app.on_approval_request:
-            for record in self.requests:
-                try:
-                    await call_hook(self.io, hook, record.as_confirmation())
-                except Exception:
-                    log.exception("on_approval_request failed. The request is in the inbox all the same.")
-
-    def count(self, message: AIMessage) -> None:
-        used = message.usage_metadata
-        self.usage = replace(
-            self.usage,
-            model_calls=self.usage.model_calls + 1,
-            input_tokens=self.usage.input_tokens + (used["input_tokens"] if used else 0),
-            output_tokens=self.usage.output_tokens + (used["output_tokens"] if used else 0),
-        )
-
-    def emit(self, config: RunnableConfig, event: Event) -> None:
-        if self.streaming and (runtime := runtime_in(config)):
-            runtime.stream_writer(event)
+    def announce_end(self) -> None:
+        """The last events: any text that was not streamed, what the run waits for, and the reply."""
+        reply = self.reply()
+        if reply.text and self.answer and not (self._spoken and self._spoken.text == reply.text):
+            self.emit(Text(reply.agent, reply.text, self.answer.id or ""))
+        for event in filter(None, [reply.pending, reply.question, reply]):
+            self.emit(event)
 
 
 def runtime_in(config: RunnableConfig) -> Runtime[Any] | None:

@@ -1,91 +1,72 @@
-"""A team member's move. In a review, the ledger holds what counts: the call, who has spoken, and the verdict."""
+"""A team member's node. In a review, it is the ledger that holds what counts: see `gate/reviews.py`."""
 
-import secrets
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 
 from mentorgraph.catalog.entries import VERDICT_TOOL, Team
-from mentorgraph.graph import prompts
-from mentorgraph.graph.asking import Question, ask, closing, out_of_calls
+from mentorgraph.gate import reviews
+from mentorgraph.graph.answers import ask_agent, for_user, give_up, is_out_of_model_calls, own_message
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.run import Run
-from mentorgraph.graph.state import stamp, stamped, tool_result
-from mentorgraph.graph.tool_calls import with_calls
-from mentorgraph.graph.turn import Discussion, Step, Turn
+from mentorgraph.llm import prompts
+from mentorgraph.llm.tool_calls import with_calls
 from mentorgraph.reply import Remark, Verdict
 from mentorgraph.storage.records import CallRecord
+from mentorgraph.transcript.marks import ResultMark, StepMark, metadata, step_mark, tool_result
+from mentorgraph.transcript.turn import Discussion, Step
 
 
 def opening(record: CallRecord, step: Step) -> AIMessage:
     """Begins a review. A review goes in front of the message with the call, which so stays next to its result."""
-    review = record.review or {}
-    marks = {"agent": review["team"], "review": review["id"], "before": step.message.id, "tries": 0}
-    about = {"call": record.id, "tool_call_id": record.tool_call_id}
-    return AIMessage(prompts.review_subject(record), id=review["id"], response_metadata=stamped(**marks, **about))
+    assert record.review
+    mark = StepMark(record.review.team, tries=0, review=record.review.id, before=step.message.id)
+    mark = mark._replace(call=record.id, tool_call_id=record.tool_call_id)
+    return AIMessage(prompts.review_subject(record), id=record.review.id, response_metadata=metadata(mark))
 
 
-async def member_move(
-    name: str, run: Run, messages: Sequence[AnyMessage], turn: Turn, config: RunnableConfig
-) -> list[AnyMessage]:
-    team = run.app.catalog.teams[run.app.catalog.agents[name].definition.team or ""]
-    discussion = turn.discussion or Discussion(team.name)
-    marks: dict[str, Any] = {"team": team.name, "review": discussion.review, "before": discussion.before}
+async def member_node(name: str, run: Run, messages: Sequence[AnyMessage], config: RunnableConfig) -> list[AnyMessage]:
+    agent = run.app.catalog.agents[name]
+    team = run.app.catalog.teams[agent.definition.team or ""]
+    discussion = run.turn.discussion or Discussion(team.name)
     remarks, record = discussion.remarks(), None
 
-    def end(approved: bool = False, reason: str = prompts.NO_VERDICT) -> AIMessage:
-        return _conclusion(run, turn, Verdict(team.name, approved, reason, remarks), marks, config)
+    def end(approved: bool = False, reason: str = run.gate.texts.no_verdict) -> AIMessage:
+        return _conclusion(run, discussion, Verdict(team.name, approved, reason, remarks))
 
     if discussion.review:
-        record = await run.io.storage(run.app.ledger.find, discussion.call)
-        if record and record.review and record.review["id"] == discussion.review and "approved" in record.review:
-            return [end(record.review["approved"], record.review["reason"])]  # reached again, from an old checkpoint
-        if not _is_as_recorded(run, record, discussion) or out_of_calls(run, turn):
+        record = await reviews.under_review(run.gate, discussion.call, discussion.review)
+        if record and record.review and record.review.approved is not None:
+            return [end(record.review.approved, record.review.reason)]  # reached again, from an old checkpoint
+        if not (record and reviews.may_speak_next(record, discussion.team, remarks)) or is_out_of_model_calls(run):
             return [end()]
-    elif out_of_calls(run, turn):
-        return [closing(run, prompts.LIMIT_REACHED, agent=team.name, stop="limit", tries=0)]
+    elif is_out_of_model_calls(run):
+        return [give_up(run, "limit", StepMark(team.name, tries=0))]
 
+    mark = StepMark(name, team=team.name, review=discussion.review, before=discussion.before)
     subject = prompts.review_subject(record) if record else None
-    cue = prompts.cue(run.app.catalog.agents[name], team)
-    message, is_usable = await ask(Question(name, messages, turn, marks, subject, cue), run, config)
-    added: list[AnyMessage] = [message]
-    if not is_usable and not discussion.review:
-        return [message, closing(run, prompts.MODEL_FAILED, agent=team.name, stop="model_failed", tries=0)]
+    message, is_usable = await ask_agent(run, mark, messages, config, cue=prompts.cue(agent, team), subject=subject)
     if not is_usable:
-        return [message, end()]
+        silence = message.model_copy(update={"content": prompts.NO_REMARK})
+        return [silence, end() if discussion.review else give_up(run, "model_failed", StepMark(team.name, tries=0))]
     if not message.tool_calls:
         remarks.append(Remark(name, str(message.text)))
-        run.emit(config, remarks[-1])
-        await _note(run, record, remarks)
-        return [message, end()] if len(remarks) >= len(team.members) * team.max_rounds else added
-    if tools := _tools_first(message, name, team):
-        return [tools]
+        run.emit(remarks[-1])
+        if record:
+            await reviews.note(run.gate, record, remarks)
+        return [message, end()] if len(remarks) >= len(team.members) * team.max_rounds else [message]
+    if for_the_gate := _tools_first(message, name, team):
+        return [for_the_gate]
 
     verdict = _read_verdict(message)
-    told = prompts.BAD_VERDICT if verdict is None else prompts.VERDICT_TAKEN
-    added += [tool_result(message, call["id"] or "", told, ok=verdict is not None) for call in message.tool_calls]
-    if verdict is None:
-        return added
-    await _note(run, record, remarks, **verdict)
-    return [*added, end(**verdict)]
-
-
-def _is_as_recorded(run: Run, record: CallRecord | None, discussion: Discussion) -> bool:
-    """Whether the transcript agrees with the ledger, so that no forged or stale state can skip a member."""
-    if record is None or record.thread_id != run.thread_id or record.status != "reviewing" or not record.review:
-        return False
-    review = record.review
-    is_this_one = (review["id"], review["team"]) == (discussion.review, discussion.team) and "approved" not in review
-    return is_this_one and [Remark(*said) for said in review["said"]] == discussion.remarks()
-
-
-async def _note(run: Run, record: CallRecord | None, remarks: list[Remark], **verdict: Any) -> None:
-    if record and record.review:
-        said = [[remark.agent, remark.text] for remark in remarks]
-        await run.gate.save(replace(record, review={**record.review, "said": said, **verdict}))
+    text = prompts.VERDICT_TAKEN if verdict else prompts.BAD_VERDICT
+    results = [
+        tool_result(message, call["id"] or "", text, ResultMark(), ok=bool(verdict)) for call in message.tool_calls
+    ]
+    if verdict and record:
+        await reviews.note(run.gate, record, remarks, *verdict)
+    return [message, *results, *([end(*verdict)] if verdict else [])]
 
 
 def _tools_first(message: AIMessage, name: str, team: Team) -> AIMessage | None:
@@ -96,20 +77,18 @@ def _tools_first(message: AIMessage, name: str, team: Team) -> AIMessage | None:
     return with_calls(message, calls) if calls else None
 
 
-def _read_verdict(message: AIMessage) -> dict[str, Any] | None:
+def _read_verdict(message: AIMessage) -> tuple[bool, str] | None:
     args = message.tool_calls[0]["args"]
-    is_clear = len(message.tool_calls) == 1 and not stamp(message).get("broken")
+    is_clear = len(message.tool_calls) == 1 and not step_mark(message).broken
     if is_clear and isinstance(args.get("approved"), bool) and isinstance(args.get("reason"), str):
-        return {"approved": args["approved"], "reason": args["reason"]}
+        return args["approved"], args["reason"]
     return None
 
 
-def _conclusion(run: Run, turn: Turn, verdict: Verdict, marks: dict[str, Any], config: RunnableConfig) -> AIMessage:
-    run.verdicts.append(verdict)
-    run.emit(config, verdict)
-    text = prompts.conclusion(verdict.approved, verdict.reason)
-    own = {"agent": verdict.agent, "tries": 0, "data": {"approved": verdict.approved, "reason": verdict.reason}}
-    if not marks["review"] and speaks_to_user(run.app, verdict.agent, turn):
-        return closing(run, text, **own, stop="answered")
-    metadata = stamped(**own, review=marks["review"], before=marks["before"])
-    return AIMessage(text, id=secrets.token_hex(8), response_metadata=metadata)
+def _conclusion(run: Run, discussion: Discussion, verdict: Verdict) -> AIMessage:
+    run.emit(verdict)
+    text = (run.gate.texts.approved if verdict.approved else run.gate.texts.not_approved).format(reason=verdict.reason)
+    mark = StepMark(verdict.agent, tries=0, data={"approved": verdict.approved, "reason": verdict.reason})
+    if not discussion.review and speaks_to_user(run.app, verdict.agent, run.turn):
+        return for_user(run, own_message(text, mark._replace(stop="answered")))
+    return own_message(text, mark._replace(review=discussion.review, before=discussion.before))

@@ -9,20 +9,20 @@ from langchain_core.runnables.config import get_async_callback_manager_for_confi
 
 from mentorgraph.catalog.entries import Action
 from mentorgraph.catalog.tools import feeds_a_stream
-from mentorgraph.drivers import SYNC, Driver
-from mentorgraph.graph import prompts
+from mentorgraph.drivers import Driver
+from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord
 
 
-class ActionTrace:
+class ActionTracer:
     """The run ends with what the model is told, so an exception's text reaches no stream this way either."""
 
-    def __init__(self, io: Driver, config: RunnableConfig) -> None:
-        self._io, self._config = io, config
+    def __init__(self, io: Driver, config: RunnableConfig, result_chars: int) -> None:
+        self._io, self._config, self._result_chars = io, config, result_chars
         self._run: Any = None
 
     async def start(self, action: Action, record: CallRecord) -> None:
-        find = get_callback_manager_for_config if self._io is SYNC else get_async_callback_manager_for_config
+        find = get_async_callback_manager_for_config if self._io.is_async else get_callback_manager_for_config
         manager: Any = find(self._config)
         if action.traces_itself:  # to every handler but these
             manager.handlers = list(filter(feeds_a_stream, manager.handlers))
@@ -32,13 +32,13 @@ class ActionTrace:
             start = manager.on_tool_start
             self._run = await self._io.either(start, start, about, json.dumps(record.args), **details)
 
-    async def end(self, record: CallRecord) -> None:
-        if self._run:
+    async def end(self, record: CallRecord, error: BaseException | None) -> None:
+        """A read that calls `interrupt()` ends here with that as its error, and starts again when it is resumed."""
+        run, self._run = self._run, None
+        if run and error:
+            await self._io.either(run.on_tool_error, run.on_tool_error, error)
+        elif run:
             status = "success" if record.status == "done" else "error"
-            told = ToolMessage(prompts.result(record, ()), tool_call_id=record.tool_call_id, status=status)
-            await self._io.either(self._run.on_tool_end, self._run.on_tool_end, told)
-
-    async def pause(self, pause: BaseException) -> None:
-        """A read that calls `interrupt()` ends here, and starts again when it is resumed."""
-        if self._run:
-            await self._io.either(self._run.on_tool_error, self._run.on_tool_error, pause)
+            text = prompts.result(record, (), self._result_chars)
+            result = ToolMessage(text, tool_call_id=record.tool_call_id, status=status)
+            await self._io.either(run.on_tool_end, run.on_tool_end, result)

@@ -80,7 +80,9 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
                         shown.append(parts.call(event.action, event.args, event.outcome))
                     case Verdict():
                         shown.append(parts.verdict(event))
-                self._progress.value = page(*shown, parts.answer(event.agent, speech) if speech else paragraph("…"))
+                self._progress.value = page(
+                    *shown, parts.answer(event.agent, speech) if isinstance(event, Text) else paragraph("…")
+                )
 
     def _attempt(self, move: Callable[[], object]) -> None:
         problem = ""

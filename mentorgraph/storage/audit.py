@@ -1,14 +1,14 @@
 """The audit trail: the ledger, as an operator reads it. Reading changes nothing, so a replica will do."""
 
-import time
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, get_args
 
 from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.reply import Status, Verdict
-from mentorgraph.storage.database import Database, Execute
-from mentorgraph.storage.records import COLUMNS, CallRecord, moment
+from mentorgraph.storage.database import Database
+from mentorgraph.storage.ledger import has_died
+from mentorgraph.storage.records import OWN_COLUMNS, CallRecord, moment
 from mentorgraph.user import User, identifier, person
 
 MAX_PAGE = 10_000
@@ -34,6 +34,10 @@ class AuditRecord:
     created_at: datetime
     decided_at: datetime | None
     finished_at: datetime | None
+    description: str = ""
+    """The text that a person was last shown, with the preview in `before` and `after`."""
+    before: dict[str, Any] | None = None
+    after: dict[str, Any] | None = None
 
 
 def audit_record(record: CallRecord) -> AuditRecord:
@@ -48,11 +52,14 @@ def audit_record(record: CallRecord) -> AuditRecord:
         requester=record.requester,
         decided_by=record.decided_by,
         resolved_by=record.resolved_by,
-        reason=record.reason or (record.result if record.cause == "action_error" else record.cause),
+        reason=record.explanation,
         verdict=record.verdict,
         created_at=moment(record.created_at),
         decided_at=moment(record.decided_at) if record.decided_at else None,
         finished_at=moment(record.finished_at) if record.finished_at else None,
+        description=record.description,
+        before=record.before,
+        after=record.after,
     )
 
 
@@ -88,38 +95,25 @@ def read_audit(
     for name, sign, at in (("since", ">=", since), ("until", "<", until)):
         if at is not None:
             filters.append((f"created_at {sign} ?", _timestamp(at, name)))
-    with database.connect() as execute:
+    with database.connect(slow=True) as execute:
         if after is not None:
             found = execute("SELECT position FROM mentorgraph_calls WHERE id = ?", identifier(after, "after"))
             if not found:
                 raise InvalidInput(f"after must be the id of an audit record, and there is none with {after!r}.")
             filters.append(("position > ?", found[0][0]))
-        records = select_current(database, execute, filters, limit)
-    return [audit_record(record) for record in records]
-
-
-def select_current(
-    database: Database, execute: Execute, filters: list[tuple[str, Any]], limit: int
-) -> list[CallRecord]:
-    """Records with the outcome that they will be given, where nobody has come back for them yet."""
-    condition = " AND ".join(sql for sql, _ in filters) or "1 = 1"
-    rows = execute(
-        f"SELECT {_status_now(database)}, {COLUMNS} FROM mentorgraph_calls WHERE {condition} "
-        f"ORDER BY position LIMIT {limit:d}",
-        *(value for _, value in filters),
-    )
-    stored = [(row[0], CallRecord.from_row(row[1:])) for row in rows]
-    return [
-        record if status == record.status else replace(record.abandoned(), finished_at=None)
-        for status, record in stored
-    ]
+        rows = execute(
+            f"SELECT {_status_now(database)}, {', '.join(OWN_COLUMNS)}, details FROM mentorgraph_calls "
+            f"WHERE {' AND '.join(sql for sql, _ in filters) or '1 = 1'} ORDER BY position LIMIT {limit:d}",
+            *(value for _, value in filters),
+        )
+    return [audit_record(replace(CallRecord.from_row(*row), status=status)) for status, *row in rows]
 
 
 def _status_now(database: Database) -> str:
-    held = f"SELECT 1 FROM mentorgraph_threads t WHERE t.id = thread_id AND t.lease_until > {database.now}"
+    """SQL for the outcome that a record will be given, where nobody has come back for it yet."""
     return (
-        f"CASE WHEN status = 'running' AND NOT EXISTS ({held}) THEN 'unknown' "
-        f"WHEN status IN ('pending', 'approved') AND expires_at <= {time.time()} THEN 'expired' ELSE status END"
+        f"CASE WHEN {has_died(database)} THEN 'unknown' "
+        f"WHEN status IN ('pending', 'approved') AND expires_at <= {database.now} THEN 'expired' ELSE status END"
     )
 
 

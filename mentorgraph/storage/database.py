@@ -55,6 +55,7 @@ class Database(ABC):
     table_query: ClassVar[str]
     """SQL that gives a row if the named table exists."""
     saver: BaseCheckpointSaver[str]
+    is_closed: bool
 
     @abstractmethod
     def connect(

@@ -37,7 +37,7 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         self._settings = _settings(url)
-        self._opening, self._is_closed = threading.Lock(), False
+        self._opening, self.is_closed = threading.Lock(), False
         # A connection of its own comes first, as a pool would hide why it cannot connect.
         with self._errors():
             psycopg.connect(**self._settings).close()
@@ -109,7 +109,7 @@ class Postgres(Database):
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        if self._is_closed:
+        if self.is_closed:
             raise StorageError("PostgreSQL cannot be used: its Mentor has been closed.")
         if self._pool.pid != os.getpid():
             with self._opening:
@@ -134,7 +134,7 @@ class Postgres(Database):
             raise StorageError(f"PostgreSQL cannot be used: {cause}") from None
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._pool.close_if_ours()
 
 

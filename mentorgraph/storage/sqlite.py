@@ -53,7 +53,7 @@ class Sqlite(Database):
         if path != MEMORY and not os.path.isdir(folder := os.path.dirname(self._path)):
             raise self._unusable(f"there is no folder {folder}")
         self._lock = threading.RLock()
-        self._is_in_use = self._is_closed = self._is_inherited = False
+        self._is_in_use = self.is_closed = self._is_inherited = False
         self._changes_at_setup = 0
         with self._errors():
             self.saver = SqliteSaver(self._open(), serde=strict_serializer())
@@ -128,7 +128,7 @@ class Sqlite(Database):
     @contextmanager
     def in_use(self) -> Iterator[None]:
         with self._locked():
-            if self._is_closed:
+            if self.is_closed:
                 raise self._unusable("its Mentor has been closed")
             if self._is_inherited:
                 raise StorageError(_INHERITED)
@@ -181,7 +181,7 @@ class Sqlite(Database):
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
+            self.is_closed = True
             self._disconnect()
 
 

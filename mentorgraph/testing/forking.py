@@ -62,7 +62,7 @@ async def _fork(
     _check_number("decision", decision, sum(len(call.decisions) for turn in recording.turns for call in turn.calls()))
 
     # Nobody is to be notified of a request that is in no real inbox.
-    live = await io.storage(mentor.replace, database=None, checkpointer=None, on_approval_request=None)
+    live = await io.storage(mentor.replace, database=None, checkpointer=None, on_approval_request=None, on_event=None)
     try:
         users = _under_the_name_of(user, recording)
         saver = cast(BaseCheckpointSaver[Any], live.graph.checkpointer)

@@ -11,22 +11,25 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from mentorgraph.approvals import Approvals
+from mentorgraph.approvals import decide
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import MentorError, ModelError
-from mentorgraph.gate.decisions import Decision
+from mentorgraph.gate.decisions import Decision, from_ids
+from mentorgraph.gate.operators import resolve
+from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
-from mentorgraph.graph.run import RUN_KEY, App, Watcher
-from mentorgraph.graph.state import stamped
-from mentorgraph.graph.tool_calls import repaired
-from mentorgraph.graph.turn import current_turn, turns
-from mentorgraph.storage.ledger import store
+from mentorgraph.graph.hosts.resumes import Decisions
+from mentorgraph.graph.run import RUN_KEY, Watcher
+from mentorgraph.llm.tool_calls import repaired
+from mentorgraph.storage import trail
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.comparison import Comparison, place
 from mentorgraph.testing.reading import Reader
 from mentorgraph.testing.report import Difference
 from mentorgraph.testing.stand_ins import Cue, Reality, RecordedFailure, StandIns, as_message
 from mentorgraph.testing.transcript import Decided, Person, RecordedStep, RecordedTurn
+from mentorgraph.transcript.marks import StepMark, metadata
+from mentorgraph.transcript.turn import current_turn, turns
 from mentorgraph.user import User, dump_user, person
 
 Users = Callable[[User | None], User | None]
@@ -52,15 +55,17 @@ class Player:
         is_fatal: Callable[[Difference], bool],
     ) -> None:
         self._io, self._users, self._is_fatal = io, users, is_fatal
-        self._stand_ins, self._checkpointer = StandIns(reality), checkpointer
+        self._stand_ins, self._checkpointer = StandIns(reality, app.ledger), checkpointer
         limits = replace(app.limits, confirmation_ttl=max(app.limits.confirmation_ttl, _NO_EXPIRY))
-        self.graph = build_graph(replace(self._stand_ins.cast_in(app), limits=limits), checkpointer)
+        self.graph = build_graph(
+            self._stand_ins.cast_in(replace(app, policy=replace(app.policy, limits=limits))), checkpointer
+        )
         self._ledger = app.ledger
         self.thread_id = secrets.token_hex(16)
         self._config: RunnableConfig = {"configurable": {"thread_id": self.thread_id}}
         self._cut: list[AnyMessage] = []
         self._messages: list[AnyMessage] = []
-        self._pending: CallRecord | None = None
+        self._pending: list[CallRecord] = []
         self.requester: User | None = None
         self.turn = 0
         self.decisions_left: int | None = None
@@ -122,15 +127,15 @@ class Player:
     def _differences(self) -> Iterator[Difference]:
         cue, pending = self._stand_ins.cue, self._pending
         actual = Reader(cue.records.values(), dump_user(self.requester)).turn(current_turn(self._messages))
-        for difference in Comparison(self.turn, cue.recorded, actual, cue.asking, pending is not None).differences():
+        for difference in Comparison(self.turn, cue.recorded, actual, cue.asking, bool(pending)).differences():
             yield difference
             if self._is_fatal(difference):
                 return
 
     async def _move_on(self) -> bool:
         """Do what the recording did next in this turn, if anything."""
-        cue, pending = self._stand_ins.cue, self._pending
-        if pending and pending.status == "pending":
+        cue = self._stand_ins.cue
+        if pending := [record for record in self._pending if record.status == "pending"]:
             return await self._answer(pending)
         if cue.step and cue.step.is_inserted and not cue.use(("inserted", cue.position)):
             await self._run({"messages": [_inserted(cue.step)]})
@@ -138,50 +143,60 @@ class Player:
         await self._resolve_unknown_calls()
         return False
 
-    async def _answer(self, pending: CallRecord) -> bool:
-        cue = self._stand_ins.cue
-        if (recorded := cue.calls.get(pending.id)) is None:
+    async def _answer(self, batch: list[CallRecord]) -> bool:
+        """Play the next request that decided any of the waiting calls."""
+        cue, first = self._stand_ins.cue, batch[0]
+        if (recorded := cue.calls.get(first.id)) is None:
             return False
-        decisions = recorded.decisions[sum("decision" in event for event in pending.trail) :]
-        if not decisions and recorded.ran and self._stand_ins.reality.improvise and not pending.approver_lists:
-            await self._run(Command(resume=Decision("approve", self.requester, pending.confirmation_id)))
+        coming = [(record, decided) for record in batch if (decided := self._next_decision(record))]
+        if (
+            not self._next_decision(first)
+            and recorded.ran
+            and self._stand_ins.reality.improvise
+            and not first.approver_lists
+        ):
+            await self._run(Command(resume=Decisions(from_ids(self.requester, first.confirmation_id))))
             return True
-        if decisions:
+        if coming:
+            round = min(decided.round for _, decided in coming)
+            request = [pair for pair in coming if pair[1].round == round][: None if round else 1]
             if self.decisions_left is not None:
-                self.decisions_left -= 1
+                self.decisions_left -= len(request)
             if not self.has_stopped:
-                await self._decide(pending, decisions[0])
+                await self._decide(request)
             return not self.has_stopped
         if recorded.outcome == "expired":
-            await self._io.storage(self._expire, pending)
+            await self._io.storage(self._ledger.amend, first.id, lambda record: replace(record, expires_at=1.0))
             if cue.step:
                 await self._run(None)
                 return True
         return False
 
-    async def _decide(self, pending: CallRecord, decided: Decided) -> None:
+    def _next_decision(self, record: CallRecord) -> Decided | None:
+        recorded = self._stand_ins.cue.calls.get(record.id)
+        made = sum(isinstance(note, trail.Decided) for note in record.trail)
+        return next(iter(recorded.decisions[made:]), None) if recorded else None
+
+    async def _decide(self, request: list[tuple[CallRecord, Decided]]) -> None:
+        (first, decided), cue = request[0], self._stand_ins.cue
         by = self._user(decided.by)
-        decision = Decision(decided.decision, by, pending.confirmation_id, decided.args, decided.reason)
+        decisions = [Decision(d.decision, by, record.confirmation_id or "", d.args, d.reason) for record, d in request]
         if decided.requester_is_gone:
-            await Approvals(self.graph).decide(self._io, decision)
-            self._pending = await self._io.storage(self._ledger.find, pending.id)
-            self._stand_ins.cue.records[pending.id] = self._pending or pending
+            await decide(self.graph, self._io, decisions)
+            self._pending = await self._io.storage(self._ledger.around, [first])
+            cue.records.update({record.id: record for record in self._pending})
             return
         if person(by) == person(self.requester):
             self.requester = by
-        elif decided.requester_roles is not None and (sender := self._stand_ins.cue.recorded.user):
+        elif decided.requester_roles is not None and (sender := cue.recorded.user):
             self.requester = self._user(sender.model_copy(update={"roles": decided.requester_roles}))
-        await self._run(Command(resume=decision))
-
-    def _expire(self, pending: CallRecord) -> None:
-        with self._ledger.database.connect() as execute:
-            store(execute, replace(pending, expires_at=1.0))
+        await self._run(Command(resume=Decisions(decisions)))
 
     async def _resolve_unknown_calls(self) -> None:
         for call_id, recorded in self._stand_ins.cue.calls.items():
             record = await self._io.storage(self._ledger.find, call_id) if recorded.resolved else None
             if recorded.resolved and record and record.status == "unknown":
-                await self._io.storage(Approvals(self.graph).resolve, call_id, recorded.resolved, User("operator"))
+                await self._io.storage(resolve, self._ledger, call_id, recorded.resolved, User("operator"))
 
     async def _run(self, input: Any) -> None:
         watcher = Watcher()
@@ -193,8 +208,10 @@ class Player:
             if not isinstance(error.__cause__, RecordedFailure):
                 raise
         assert watcher.run
-        self._pending = pending = watcher.run.pending
-        self._stand_ins.cue.records.update({**watcher.run.told, **({pending.id: pending} if pending else {})})
+        self._pending = watcher.run.gate.pending
+        self._stand_ins.cue.records.update(
+            {id: record for id, record in watcher.run.gate.records.items() if record.version}
+        )
 
     def _follow(self, input: Any, **options: Any) -> None:
         for state in self.graph.stream(input, self._config, **options):
@@ -214,6 +231,6 @@ class Player:
 
 
 def _inserted(step: RecordedStep) -> AnyMessage:
-    marks = stamped(agent=step.agent, tries=0) if step.agent else {}
+    marks = metadata(StepMark(step.agent, tries=0)) if step.agent else {}
     message, _ = repaired(as_message(step), set())
     return message.model_copy(update={"id": secrets.token_hex(8), "response_metadata": marks})

@@ -7,15 +7,19 @@ from typing import Any
 from langchain_core.messages import AnyMessage, ToolCall
 
 from mentorgraph.catalog.entries import ROUTE_TOOL, VERDICT_TOOL
-from mentorgraph.graph import prompts
-from mentorgraph.graph.results import message_key
-from mentorgraph.graph.state import stamp
-from mentorgraph.graph.tool_calls import is_shallow
-from mentorgraph.graph.turn import Step, Turn, turns
-from mentorgraph.storage.housekeeping import ERASED
+from mentorgraph.gate.operators import ERASED
+from mentorgraph.llm import prompts
+from mentorgraph.llm.tool_calls import is_shallow
 from mentorgraph.storage.records import CallRecord
+from mentorgraph.storage.trail import Decided, dump_note
 from mentorgraph.testing.transcript import RecordedTurn
 from mentorgraph.text import storable
+from mentorgraph.transcript.marks import (
+    ResultMark,
+    message_key,
+    result_mark,
+)
+from mentorgraph.transcript.turn import Step, Turn, turns
 from mentorgraph.user import dump_user
 
 Json = dict[str, Any]
@@ -42,8 +46,8 @@ class Reader:
         return RecordedTurn.model_validate({"user": sender, "message": turn.message.content, "steps": read})
 
     def _user_at(self, step: Step) -> Json | None:
-        if "prompt" in (mark := stamp(step.message)):
-            return mark.get("user")
+        if step.mark.prompt:
+            return step.mark.user
         records = (self._record(step, call) for call in step.message.tool_calls)
         return next((dump_user(record.requester) for record in records if record), self._user)
 
@@ -51,7 +55,7 @@ class Reader:
         return self._records.get((message_key(step.message), call["id"] or ""))
 
     def _step(self, turn: Turn, step: Step) -> Json | None:
-        mark, text = stamp(step.message), str(step.message.text)
+        mark, text = step.mark, str(step.message.text)
         if not step.agent:
             return {"tries": 0, "text": text} if text else None
         read = [(call, self._ending(turn, step, call)) for call in step.message.tool_calls]
@@ -60,35 +64,34 @@ class Reader:
             read = [(call, ending) for call, ending in read if ending is not None]
             if step.message.tool_calls and not read:
                 return None
-        broken = mark.get("broken", ())
+        broken = [*mark.broken, *mark.oversized]
         calls = [
             {"name": call["name"], "args": call["args"], "broken": call["id"] in broken, **(ending or {})}
             for call, ending in read
         ]
-        marks = {key: mark[key] for key in ("agent", "tools", "prompt", "picked", "tries", "stop") if key in mark}
-        if "team" in mark and text == prompts.MODEL_FAILED:
+        marks = {key: getattr(mark, key) for key in ("agent", "tools", "prompt", "picked", "tries", "stop")}
+        if mark.team and text == prompts.NO_REMARK:
             marks["stop"] = "model_failed"
         return {**marks, "text": text, "calls": calls}
 
     def _ending(self, turn: Turn, step: Step, call: ToolCall) -> Json | None:
         """What came of a call, or None if it never reached the gate."""
         result, record = step.results.get(call["id"] or ""), self._record(step, call)
-        mark = stamp(result) if result else {}
+        mark = result_mark(result) if result else ResultMark()
         reviews = [r for r in turn.reviews.values() if (r.before, r.tool_call_id) == (step.message.id, call["id"])]
         if record:
-            record = record.abandoned() if record.status == "running" else record
-            outcome = record.status if record.is_finished else None
+            record = record.ended("unknown", "exception") if record.status == "running" else record
             # The transcript keeps the roles of an approver whom the ledger has erased.
-            is_erased = any((note.get("by") or {}).get("id") == ERASED.id for note in record.trail)
-            trail = mark.get("trail", record.trail) if is_erased else record.trail
-            ending = _outcome(outcome, record.cause, record.result, trail)
-            if record.cause == "roles" and record.approver_lists and (result is None or "before" in mark):
+            is_erased = any(isinstance(note, Decided) and note.by and note.by.id == ERASED.id for note in record.trail)
+            trail = mark.trail if is_erased and mark.trail else list(map(dump_note, record.trail))
+            ending = _outcome(record.status if record.has_outcome else None, record.cause, record.result, trail)
+            if record.cause == "roles" and record.approver_lists and (result is None or mark.before):
                 ending["trail"][-1]["requester_is_gone"] = True  # refused with no run to tell the model
-        elif result and "outcome" in mark:
-            text = str(result.text).partition(": ")[2] if "cause" in mark else str(result.text)
-            ending = _outcome(mark["outcome"], mark.get("cause"), text, mark.get("trail", []))
+        elif result and mark.outcome:
+            text = str(result.text).partition(": ")[2] if mark.cause else str(result.text)
+            ending = _outcome(mark.outcome, mark.cause, text, mark.trail)
         elif result and call["name"] in (ROUTE_TOOL, VERDICT_TOOL) and result.text != prompts.NOT_RUN:
-            return {"to": mark.get("to")}
+            return {"to": mark.to}
         elif reviews:
             ending = _outcome(None, None, "", [])
         else:
@@ -103,8 +106,7 @@ def in_order(turn: Turn) -> list[Step]:
     """A turn's steps as they happened. A review is stored in front of the call that it followed."""
     under: dict[str | None, list[Step]] = {}
     for step in turn.steps:
-        mark = stamp(step.message)
-        under.setdefault(mark.get("before") if "review" in mark else None, []).append(step)
+        under.setdefault(step.mark.before if step.mark.review else None, []).append(step)
 
     def walk(parent: str | None) -> Iterator[Step]:
         for step in under.pop(parent, ()):

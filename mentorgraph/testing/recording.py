@@ -11,12 +11,14 @@ from pydantic import Field, ValidationError, model_validator
 from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, MentorError
-from mentorgraph.graph.guarded import GuardedGraph
-from mentorgraph.graph.state import stamp
+from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.testing.reading import Reader
 from mentorgraph.testing.redaction import Redact, redacted
 from mentorgraph.testing.rules import Rules, rules_used
 from mentorgraph.testing.transcript import Part, RecordedTurn
+from mentorgraph.transcript.marks import (
+    step_mark,
+)
 from mentorgraph.user import identifier
 
 if TYPE_CHECKING:
@@ -64,18 +66,20 @@ class Recording(Part):
     async def _read(cls, io: Driver, graph: GuardedGraph, thread_id: str) -> Self:
         ledger = graph.app.ledger
         messages = await graph.stored_messages(io, identifier(thread_id, "A thread_id"))
-        marks = [mark for mark in map(stamp, messages) if "prompt" in mark]
+        marks = [mark for mark in map(step_mark, messages) if mark.prompt]
         if not marks:
             raise RecordingError(
                 f"Thread {thread_id!r} holds nothing that an agent said. Check its id, and the Mentor's database."
             )
-        turns = Reader(await io.storage(ledger.of_thread, thread_id), marks[0].get("user")).turns(messages)
-        stored = await io.storage(ledger.rules, {mark["rules"] for mark in marks})
-        if any(mark["rules"] not in stored for mark in marks):
+        turns = Reader(await io.storage(ledger.of_thread, thread_id), marks[0].user).turns(messages)
+        stored = await io.storage(ledger.rules, {mark.rules or "" for mark in marks})
+        if any(mark.rules not in stored for mark in marks):
             raise RecordingError(
                 f"The ledger lacks the rules under which thread {thread_id!r} ran. Give Mentor that run's database."
             )
-        return cls(turns=turns, rules=rules_used(turns, {(m["agent"], m["rules"]): stored[m["rules"]] for m in marks}))
+        return cls(
+            turns=turns, rules=rules_used(turns, {(m.agent, m.rules or ""): stored[m.rules or ""] for m in marks})
+        )
 
     def redacted(self, redact: Redact | None) -> Self:
         """A copy in which `redact` has rewritten each message, argument, result, reason and user."""

@@ -100,7 +100,7 @@ class _Replay:
     async def _player(self, is_fatal: Callable[[Difference], bool], *, improvise: bool) -> AsyncIterator[Player]:
         database = await self.io.storage(open_database, None)
         try:
-            app = replace(self.mentor._app, ledger=Ledger(database))
+            app = replace(self.mentor._app, policy=replace(self.mentor._app.policy, ledger=Ledger(database)))
             reality = Reality(self.real_model, self.real_actions, improvise)
             yield Player(self.io, app, InMemorySaver(), reality, self.users, is_fatal)
         finally:

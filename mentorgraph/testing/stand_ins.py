@@ -1,5 +1,7 @@
 """A copy of an app whose model, actions, checks and hooks answer from a recording. Graph and gate are today's."""
 
+import functools
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -10,17 +12,18 @@ from langchain_core.messages import AIMessage, InvalidToolCall, ToolCall
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from mentorgraph.catalog.arguments import Validated
-from mentorgraph.catalog.decorators import Confirm
+from mentorgraph.catalog.calls import Confirm
 from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.errors import ActionError
-from mentorgraph.graph.offers import BoundModel, Offer, Offers
-from mentorgraph.graph.results import call_id
-from mentorgraph.graph.run import App
-from mentorgraph.graph.turn import Turn, is_routing
+from mentorgraph.graph.app import App
+from mentorgraph.llm.briefings import BoundModel, Briefing, Briefings
+from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.reading import in_order, result_text
 from mentorgraph.testing.transcript import NO_RESULT, Checked, RecordedCall, RecordedStep, RecordedTurn
+from mentorgraph.transcript.marks import call_id, message_key
+from mentorgraph.transcript.turn import Turn, is_routing
 from mentorgraph.user import User
 
 
@@ -61,7 +64,7 @@ class Cue:
                 named = [i for i, old in enumerate(self._unclaimed) if old.name == call["name"]]
                 if named and not is_routing(call):
                     best = next((i for i in named if self._unclaimed[i].args == call["args"]), named[0])
-                    record_id = call_id(self._thread_id, step.message, call["id"] or "")
+                    record_id = call_id(self._thread_id, message_key(step.message), call["id"] or "")
                     self.calls[record_id] = self._unclaimed.pop(best)
         self.position = len(turn.steps)
 
@@ -78,26 +81,35 @@ class Cue:
 class StandIns:
     cue: Cue
 
-    def __init__(self, reality: Reality) -> None:
-        self.reality = reality
+    def __init__(self, reality: Reality, ledger: Ledger) -> None:
+        self.reality, self._ledger = reality, ledger
 
     def cast_in(self, app: App) -> App:
-        actions = {name: self._action(action) for name, action in app.catalog.actions.items()}
         agents = {
-            name: replace(agent, actions={own: actions[own] for own in agent.actions})
+            name: replace(agent, actions={own: self._action(action) for own, action in agent.actions.items()})
             for name, agent in app.catalog.agents.items()
         }
         is_live = self.reality.model
+        policy = replace(
+            app.policy,
+            catalog=replace(app.catalog, agents=agents),
+            enabled=app.policy.enabled if self.reality.actions else self._is_enabled,
+            find_user=app.policy.find_user and (lambda id, tenant: None),  # asked only where the requester was gone
+            on_approval_request=None,
+            on_event=None,
+            limits=replace(app.limits, user_messages_per_minute=None, user_tokens_per_day=None),
+        )
         return replace(
             app,
-            catalog=replace(app.catalog, agents=agents, actions=actions),
-            offers=_Offers(app.offers, self),
+            policy=policy,
+            briefings=_Briefings(app.briefings, self),
             local_router=app.local_router and (app.local_router if is_live else self._pick),
             prompt_context=app.prompt_context if is_live else None,
-            find_user=app.find_user and (lambda id, tenant: None),  # asked only where the requester was gone
-            on_approval_request=None,
             has_hosts_checkpointer=False,
         )
+
+    def _is_enabled(self, action: str, user: User | None) -> bool:
+        return not any(call.name == action and call.cause == "switched_off" for call in self.cue.recorded.calls())
 
     def _pick(self, request: str, has_history: bool) -> str | None:
         return next((step.picked for step in self.cue.recorded.steps if step.picked), None)
@@ -118,32 +130,49 @@ class StandIns:
 
         if self.reality.actions:
             return replace(action, body=replace(action.body, prepare=body))
-        checks = (HostCode(self._check, needs_user=action.needs_user),) if action.checks else ()
+        checks = tuple(
+            HostCode(functools.partial(self._check, i), needs_user=check.needs_user)
+            for i, check in enumerate(action.checks)
+        )
         return replace(action, body=HostCode(body, needs_user=action.body.needs_user), checks=checks)
 
-    async def _check(self, injector: Injector, given: Validated) -> Callable[[], Any]:
-        recorded = self.cue.calls.get(injector.context.id)
-        results = [event for event in recorded.trail if isinstance(event, Checked)] if recorded else []
-        said = results[min(self.cue.use(injector.context.id), len(results) - 1)] if results else Checked(check="pass")
+    async def _check(self, position: int, injector: Injector, given: Validated) -> Callable[[], Any]:
+        """A recording holds what an action's checks said together, so the first says it all, but for further roles."""
+        said = self._recorded_check(injector.context.id, given)
         if said.check in ("refuse", "error"):
             raise ActionError(said.message) if said.check == "refuse" else RecordedFailure()
-        return lambda: Confirm(said.description, approver_roles=said.approver_roles) if said.check != "pass" else None
+        if said.check == "pass" or position > len(said.further_roles):
+            return lambda: None
+        roles = [said.approver_roles, *said.further_roles][position]
+        return lambda: Confirm(said.description, approver_roles=roles, before=said.before, after=said.after)
+
+    def _recorded_check(self, call_id: str, given: Validated) -> Checked:
+        """What comes next in the recorded trail or, where the checks said nothing new, what they had said before."""
+        recorded, live = self.cue.calls.get(call_id), self._ledger.find(call_id)
+        trail, position = recorded.trail if recorded else [], len(live.trail) if live else 0
+        is_unedited = live is not None and live.edited_from == given.shown
+        coming = itertools.takewhile(lambda event: isinstance(event, Checked), trail[position:])
+        events = [
+            *(e for e in coming if isinstance(e, Checked) and e.unedited == is_unedited),
+            *reversed(trail[:position]),
+        ]
+        return next((event for event in events if isinstance(event, Checked)), Checked(check="pass"))
 
 
 def _fail() -> None:
     raise RecordedFailure
 
 
-class _Offers(Offers):
+class _Briefings(Briefings):
     """The app's own prompts and tools, with a stand-in before each model."""
 
-    def __init__(self, real: Offers, stand_ins: StandIns) -> None:
+    def __init__(self, real: Briefings, stand_ins: StandIns) -> None:
         self._real, self._stand_ins = real, stand_ins
 
-    def get(self, agent: str, user: User | None) -> Offer:
-        offer = self._real.get(agent, user)
-        usual, first = (_Model(agent, model, self._stand_ins) for model in (offer.model, offer.first_model))
-        return replace(offer, model=usual, first_model=first)
+    def get(self, agent: str, user: User | None, switched_off: frozenset[str] = frozenset()) -> Briefing:
+        briefing = self._real.get(agent, user, switched_off)
+        usual, first = (_Model(agent, model, self._stand_ins) for model in (briefing.model, briefing.first_model))
+        return replace(briefing, model=usual, first_model=first)
 
 
 class _Model(Runnable[Any, AIMessage]):

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from mentorgraph.errors import MentorError
-from mentorgraph.reply import Outcome
-from mentorgraph.storage.records import Cause
+from mentorgraph.reply import Cause, Outcome, StopReason
 from mentorgraph.user import User
 
 NO_RESULT = "the recording has no result for this call, so it was not run"
@@ -45,6 +44,10 @@ class Checked(Part):
     message: str = ""
     description: str = ""
     approver_roles: list[str] = []
+    further_roles: list[list[str]] = []
+    before: dict[str, Any] | None = None
+    after: dict[str, Any] | None = None
+    unedited: bool = False
 
 
 class Asked(Part):
@@ -62,6 +65,8 @@ class Decided(Part):
     reason: str | None = None
     requester_roles: list[Annotated[str, Field(pattern=r"\S")]] | None = None
     requester_is_gone: bool = False
+    round: int = 0
+    """Decisions on one batch that share a round came in one request. It is 0 for a call that was decided by itself."""
 
 
 def _kind(event: Any) -> str | None:
@@ -110,7 +115,9 @@ class RecordedCall(Part):
 
     @model_validator(mode="after")
     def _decisions_answer_confirmations(self) -> Self:
-        if len(self.asks) - len(self.decisions) not in ((0, 1) if self.was_left else (0,)):
+        # The calls in front of a waiting one can change what it shows, or have it refused, before anyone answers.
+        unanswered = len(self.asks) - len(self.decisions)
+        if unanswered < 0 or (self.trail and isinstance(self.trail[-1], Asked) and self.ran):
             raise ValueError('each "asked" in the trail needs one "decision", unless the call was left waiting')
         if any(event.decision == "edit" and event.args is None for event in self.decisions):
             raise ValueError('an edit needs "args"')
@@ -131,7 +138,7 @@ class RecordedStep(Part):
     tries: int = 1
     text: str = ""
     calls: list[RecordedCall] = []
-    stop: Literal["answered", "limit", "model_failed"] | None = None
+    stop: StopReason | None = None
 
     @property
     def is_inserted(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-Source = Literal["user", "data", "text", "model"]
+from mentorgraph.reply import Source
 
 # An argument that holds several addresses or links takes the first of these that any of them has.
 _LEAST_TRUSTED_FIRST: tuple[Source, ...] = ("text", "model", "data", "user")

@@ -65,9 +65,7 @@ async def _decision(entry: ResumeEntry, chat: Chat) -> dict[str, Any]:
     pending = await chat.apending()
     if pending is None or pending.id != entry.interrupt_id:
         raise decisions.stale()
-    decision = decisions.parse(entry.payload, chat.user, pending.action)
+    decision = decisions.from_json(entry.payload, chat.user, pending.id, pending.action)
     if decision.type == "reject":
         return {"reject": pending.id, "reason": decision.reason}
-    if decision.type == "edit" and decision.args is None:  # `chat` would read that as a plain approval
-        raise InvalidInput(f'An edit must give all the arguments of {pending.action}, in "edited_action": "args".')
     return {"approve": pending.id, "args": decision.args}

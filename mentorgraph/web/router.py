@@ -15,12 +15,13 @@ from mentorgraph.web.stream import RunResponse
 
 log = logging.getLogger("mentorgraph")
 
-_STATUSES = {
+_STATUSES: dict[type[errors.MentorError], int] = {
     errors.AccessDenied: 403,
     errors.ApprovalPending: 409,
     errors.StaleConfirmation: 409,
     errors.ThreadBusy: 409,
     errors.InvalidInput: 422,
+    errors.LimitReached: 429,
 }
 
 

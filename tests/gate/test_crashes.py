@@ -14,7 +14,7 @@ from support import workers
 from support.desk import outcomes
 from support.workers import LEASE_SECONDS, approve, needs_signals, once_free, send
 
-from mentorgraph import StaleConfirmation, StorageError, ThreadBusy
+from mentorgraph import InvalidInput, StaleConfirmation, StorageError, ThreadBusy
 from mentorgraph.storage import leases
 
 site = workers.site
@@ -106,9 +106,11 @@ def test_a_live_worker_keeps_its_thread_for_longer_than_a_lease(site, monkeypatc
 
 @pytest.mark.parametrize(
     ("moment", "writes", "recorded"),
-    [("at the request", [], []), ("before the write", ["x"], ["unknown"]), ("at the reply", ["x"], ["done"])],
+    [("at the request", [], []), ("before the write", ["x"], ["done"]), ("at the reply", ["x"], ["done"])],
 )
-def test_a_stalled_worker_that_lost_its_thread_claims_and_stores_nothing(site, moment, writes, recorded):
+def test_a_stalled_worker_that_lost_its_thread_claims_nothing_and_stores_only_its_writes_outcome(
+    site, moment, writes, recorded
+):
     site.chat().send("Hi")
     worker = site.start(send, "tip x", at=moment, signal=signal.SIGSTOP, lease=1)
     assert worker.hear() == "signalled"
@@ -116,7 +118,7 @@ def test_a_stalled_worker_that_lost_its_thread_claims_and_stores_nothing(site, m
     before = stored(site)
     os.kill(worker.process.pid, signal.SIGCONT)
     assert isinstance(worker.hear(), ThreadBusy)
-    assert stored(site) == before
+    assert stored(site)[0] == before[0]
     assert (site.payments.references(), site.outcomes()) == (writes, recorded)
 
 
@@ -160,9 +162,12 @@ async def test_a_cancelled_runs_write_frees_the_thread_and_is_recorded_when_it_e
         await asyncio.to_thread(started.wait)
         task.cancel()
         await asyncio.wait([task])
-        assert outcomes(await site.chat().asend("Hello?")) == [("tip", "unknown")]
+        assert outcomes(await site.chat().asend("Hello?")) == [("tip", "running")]
+        [running] = site.mentor.audit(outcome="running")
+        with pytest.raises(InvalidInput, match="is running"):
+            site.mentor.resolve(running.id, "failed", by=SAM)
+        assert outcomes(await site.chat().asend("tip x")) == [("tip", "running"), ("tip", "refused")]
         finish.set()
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
     assert outcomes(await site.chat().asend("And now?")) == [("tip", "done")]
     assert site.payments.references() == ["x"]
 

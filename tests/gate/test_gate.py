@@ -344,7 +344,7 @@ def test_a_new_message_approves_nothing_and_sets_the_call_aside(desk, do):
     desk.model.add(TO_CASES, [CLOSE, CLOSE_2], TO_CASES, CLOSE)
     old = desk.chat().send("Close both").pending
     reply = do(desk.chat().send, "yes")
-    assert (desk.closes(), outcomes(reply)) == (0, [("close_case", "rejected")])
+    assert (desk.closes(), outcomes(reply)) == (0, [("close_case", "rejected")] * 2)
     assert reply.pending.id != old.id
     for request in desk.model.requests[-2:]:
         told = "".join(message.text for message in request.messages)

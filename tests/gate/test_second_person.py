@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from support import refunds
 from support.desk import APPROVE, THREAD, outcomes, resume, say
-from support.refunds import FAY, OPS, SAM, SOUTHERN_FAY, later
+from support.refunds import FAY, OPS, SAM, SOUTHERN_FAY, eventually, pass_time
 
 from mentorgraph import (
     AccessDenied,
@@ -157,13 +157,13 @@ def test_a_message_waits_for_the_second_person_but_the_requester_may_withdraw(ap
 def test_the_hook_hears_of_each_request_once_and_may_decide_it_at_once(app, do):
     heard = []
 
-    async def hook(request):
-        heard.append(await mentor.aapprove(FAY, request.id))
+    def hook(request):
+        heard.append(mentor.approve(FAY, request.id))
 
     mentor = app.build(on_approval_request=hook)
     app.model.add(call("refund", amount=1), "Done.")
     do(mentor.chat(SAM).send, "Refund")
-    assert heard == ["done"]
+    assert eventually(lambda: heard) == ["done"]
 
     pending = app.ask()
     app.mentor.graph.invoke(None, THREAD, context={"user": SAM})
@@ -218,12 +218,12 @@ def test_a_confirmation_lasts_72_hours_or_what_the_limits_say(app):
 @pytest.mark.parametrize("name", ["pay", "refund"])
 def test_an_expired_confirmation_never_runs_and_frees_the_conversation(app, do, name):
     pending = app.ask(name)
-    with later(hours=71):
-        assert app.chat().pending == pending
-    with later(hours=73):
-        assert app.chat().pending is None and app.mentor.approvals(FAY) == []
-        assert app.outcomes() == app.outcomes(outcome="expired") == ["expired"]
-        with pytest.raises(StaleConfirmation):
-            do(app.chat().approve, pending.id) if name == "pay" else do(app.mentor.approve, FAY, pending.id)
-        assert outcomes(app.say()) == [(name, "expired")]
+    pass_time(app.database, hours=71)
+    assert app.chat().pending.id == pending.id
+    pass_time(app.database, hours=2)
+    assert app.chat().pending is None and app.mentor.approvals(FAY) == []
+    assert app.outcomes() == app.outcomes(outcome="expired") == ["expired"]
+    with pytest.raises(StaleConfirmation):
+        do(app.chat().approve, pending.id) if name == "pay" else do(app.mentor.approve, FAY, pending.id)
+    assert outcomes(app.say()) == [(name, "expired")]
     assert "expired" in app.seen() and app.paid == []

@@ -134,13 +134,13 @@ class Machine(RuleBasedStateMachine):
             assert isinstance(error.__cause__, Outage), error
         finally:
             pending = self.mentor.chat(OWNER, "t").pending
-            if pending and pending not in self.shown:
-                self.shown.append(pending)
+            self.shown += [one for one in reversed(pending.batch if pending else ()) if one not in self.shown]
         return True
 
     def grant(self, user, confirmation, amount=None):
         """Note what a decision may let run, by the rules alone: whether the app accepts it is not asked."""
-        is_live = confirmation and confirmation == self.mentor.chat(OWNER, "t").pending
+        pending = self.mentor.chat(OWNER, "t").pending
+        is_live = pending and confirmation in pending.batch
         if is_live and user in ([APPROVER] if confirmation.approver_roles else [OWNER, DEMOTED]):
             self.granted.append((confirmation.call_id, amount or confirmation.args["amount"], user))
 
@@ -206,10 +206,14 @@ class Machine(RuleBasedStateMachine):
             assert name != "wire" or any(f'wire {{"amount":{amount}}}' in subject for subject in self.reviewed)
 
     @invariant()
-    def the_audit_has_every_write_and_one_request_at_most_is_pending(self):
+    def the_audit_has_every_write_and_one_batch_at_most_is_pending(self):
         records = self.mentor.audit(limit=10_000)
         assert {r.id for r in records if r.outcome in ("done", "unknown")} == {id for *_, id in self.writes}
-        assert sum(record.outcome == "pending" for record in records) <= 1
+        pending = self.mentor.chat(OWNER, "t").pending
+        assert {r.id for r in records if r.outcome == "pending"} == {
+            c.call_id for c in (pending.batch if pending else ())
+        }
+        assert not pending or len(pending.batch) <= 2
 
 
 TestPromises = seed(1)(Machine).TestCase

@@ -109,7 +109,11 @@ def test_a_malformed_or_unknown_resume_changes_nothing(desk, value, error):
 
 def test_a_resume_names_neither_the_approver_nor_the_arguments(desk):
     paused(desk, "Closed.")
-    resume(desk.mentor.graph, {**APPROVE, "by": "root", "user": "root", "args": CLOSE_2["args"]})
+    for stray in ({"args": CLOSE_2["args"]}, {"edited_action": {"args": CLOSE_2["args"]}}, {"editedArgs": {}}):
+        with pytest.raises(InvalidInput, match="An approval takes no"):
+            resume(desk.mentor.graph, {**APPROVE, **stray})
+    assert desk.chat().pending and desk.closes() == 0
+    resume(desk.mentor.graph, {**APPROVE, "by": "root", "user": "root"})
     assert (desk.closes(), desk.closes("C-2"), desk.mentor.audit()[0].decided_by) == (1, 0, SAM)
 
 
@@ -237,20 +241,11 @@ def test_a_turn_whose_checkpoint_was_lost_is_restored_from_the_ledger(stored_des
     assert desk.chat().history()[0].text == "Close both"
 
 
-def test_a_graph_compiled_afresh_keeps_roles_confirmation_and_at_most_once(desk, do):
+def test_a_graph_compiled_afresh_refuses_to_run_and_names_the_fix(desk, do):
     graph = desk.mentor.graph.builder.compile(InMemorySaver())
-    desk.model.add(TO_CASES, CLOSE, "You may not.")
-    assert "__interrupt__" not in say(graph, "Close C-1", ALEX, {"configurable": {"thread_id": "alex"}})
-
-    paused(desk, "Closed.", "Closed.", graph=graph)
-    with pytest.raises(AccessDenied):
-        resume(graph, APPROVE, ALEX)
-    [pause] = graph.invoke(None, THREAD, **AS_SAM)["__interrupt__"]
-    assert desk.closes() == 0
-    old = graph.get_state(THREAD).config
-    do(graph.invoke, Command(resume={pause.id: APPROVE}), THREAD, **AS_SAM)
-    resume(graph, APPROVE, config=old)
-    assert desk.closes() == 1
+    with pytest.raises(DefinitionError, match=r"Mentor\(checkpointer=...\)"):
+        do(graph.invoke, {"messages": [("user", "Close C-1")]}, THREAD, **AS_SAM)
+    assert desk.model.requests == []
 
 
 def test_a_hosts_sync_checkpointer_serves_async_runs_too(desk, do, tmp_path):

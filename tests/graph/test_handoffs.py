@@ -141,11 +141,11 @@ def test_odd_characters_stay_text(stored_desk):
     assert stored_desk.store.cases["C-1"].notes[-1] == chat.history()[0].text == odd
 
 
-def test_a_long_result_is_cut_for_the_model_and_stored_whole(desk):
+def test_a_long_result_is_cut_for_the_model_and_in_storage(desk):
     desk.model.add(TO_SHIPPING, call("track", size=60_000), "Long.")
     desk.chat().send("Parcel?")
     assert len(desk.last_seen()) < 50_100 and "10,000 more characters" in desk.last_seen()
-    assert len(desk.mentor.graph.get_state(THREAD).values["messages"][-2].text) == 60_000
+    assert desk.mentor.graph.get_state(THREAD).values["messages"][-2].text == desk.last_seen()
 
 
 def test_history_is_dropped_by_whole_turns_in_large_steps(desk):

@@ -1,5 +1,6 @@
 """`mentor.compile()` inside a host's own graph."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import pytest
@@ -8,7 +9,16 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from support.desk import APPROVE, CLOSE, CLOSE_2, LIST, REJECT, THREAD, TO_CASES, resume, say
 
-from mentorgraph import AccessDenied, ApprovalPending, DefinitionError, InvalidInput, ModelError, User, action
+from mentorgraph import (
+    AccessDenied,
+    ApprovalPending,
+    DefinitionError,
+    InvalidInput,
+    ModelError,
+    StaleConfirmation,
+    User,
+    action,
+)
 from mentorgraph.demo.cases import ALEX, SAM
 from mentorgraph.testing import call
 from mentorgraph.testing.strict import problems
@@ -26,6 +36,10 @@ def parent(desk):
     return around(desk.rebuild(database=":memory:").compile(), InMemorySaver())
 
 
+def refused_as_bare():
+    return pytest.raises(InvalidInput, match="must be keyed")
+
+
 def paused(desk, parent, *steps):
     desk.model.add(TO_CASES, *steps)
     [pause] = say(parent, "Close them")["__interrupt__"]
@@ -39,13 +53,12 @@ def test_the_ledgers_home_must_be_named(desk):
         say(around(desk.mentor.graph, InMemorySaver()), "Hi")
 
 
-@pytest.mark.parametrize("keyed", [True, False])
 @pytest.mark.parametrize("durability", ["async", "exit"])
-def test_a_confirmation_surfaces_in_the_parent_turn_after_turn(desk, parent, do, keyed, durability):
+def test_a_confirmation_surfaces_in_the_parent_turn_after_turn(desk, parent, do, durability):
     for turn in (1, 2):
         desk.model.add(TO_CASES, CLOSE, "Closed.")
         [pause] = say(parent, "Close C-1", durability=durability)["__interrupt__"]
-        command = Command(resume={pause.id: APPROVE} if keyed else APPROVE)
+        command = Command(resume={pause.id: APPROVE})
         messages = do(parent.invoke, command, THREAD, durability=durability, **AS_SAM)["messages"]
         assert (desk.closes(), len(messages), messages[-1].text) == (turn, 6 * turn, "Closed.")
 
@@ -62,43 +75,62 @@ def test_a_parent_needs_no_checkpointer_for_reads_and_may_have_its_own_context(d
 
 
 @pytest.mark.parametrize("keyed", [True, False])
-@pytest.mark.parametrize("then", [None, Command(resume=REJECT)])
-def test_a_strangers_decision_is_void(desk, parent, do, keyed, then):
+def test_a_strangers_decision_is_void(desk, parent, do, keyed):
     pause = paused(desk, parent, CLOSE, "Not closed.")
     with pytest.raises(AccessDenied):
         do(parent.invoke, Command(resume={pause.id: APPROVE} if keyed else APPROVE), THREAD, context={"user": ALEX})
-    state = do(parent.invoke, then, THREAD, **AS_SAM)
-    assert (desk.closes(), "__interrupt__" in state) == (0, then is None)
+    with nullcontext() if keyed else refused_as_bare():
+        assert "__interrupt__" in do(parent.invoke, None, THREAD, **AS_SAM)
+    assert resume(parent, {pause.id: REJECT})["messages"][-1].text == "Not closed."
+    assert (desk.closes(), desk.mentor.audit()[0].decided_by) == (0, SAM)
 
 
 def test_a_strangers_rejection_is_void_and_a_keyed_approval_still_counts(desk, parent):
     pause = paused(desk, parent, CLOSE, "Closed.")
     with pytest.raises(AccessDenied):
         resume(parent, REJECT, ALEX)
-    assert parent.invoke(None, THREAD, **AS_SAM)["__interrupt__"][0].id == pause.id
+    with refused_as_bare():
+        parent.invoke(None, THREAD, **AS_SAM)
     resume(parent, {pause.id: APPROVE})
     assert desk.closes() == 1
 
 
 @pytest.mark.parametrize("depth", [1, 2])
-def test_one_bare_approval_never_answers_a_later_pause(desk, depth):
+def test_a_bare_approval_is_refused_and_never_answers_a_later_pause(desk, depth):
     inner = desk.rebuild(database=":memory:").compile()
     parent = around(inner if depth == 1 else around(inner), InMemorySaver())
-    paused(desk, parent, [CLOSE, CLOSE_2], "Closed.")
-    resume(parent, APPROVE)
-    for _ in range(3):
-        [pause] = parent.invoke(None, THREAD, **AS_SAM)["__interrupt__"]
-    assert (desk.closes(), desk.closes("C-2")) == (depth == 1, 0)
-    resume(parent, {pause.id: APPROVE})
-    assert desk.closes() + desk.closes("C-2") == 3 - depth
+    pause = paused(desk, parent, [CLOSE, CLOSE_2], "Closed.")
+    with refused_as_bare():
+        resume(parent, APPROVE)
+    [second] = resume(parent, {pause.id: APPROVE})["__interrupt__"]
+    with refused_as_bare():
+        parent.invoke(None, THREAD, **AS_SAM)
+    assert (desk.closes(), desk.closes("C-2")) == (1, 0)
+    resume(parent, {second.id: APPROVE})
+    assert (desk.closes(), desk.closes("C-2")) == (1, 1)
 
 
 def test_a_bare_approval_does_not_wait_for_a_call_that_comes_after_a_failure(desk, parent):
     desk.model.add(TO_CASES, RuntimeError("down"), CLOSE)
     with pytest.raises(ModelError):
         say(parent, "Close C-1")
-    resume(parent, APPROVE)
-    assert "__interrupt__" in parent.invoke(None, THREAD, **AS_SAM) and desk.closes() == 0
+    assert "__interrupt__" in resume(parent, APPROVE)
+    with refused_as_bare():
+        parent.invoke(None, THREAD, **AS_SAM)
+    assert desk.closes() == 0
+
+
+def test_a_key_that_matches_nothing_is_an_error_unless_it_is_for_another_of_the_parents_nodes(desk):
+    builder = StateGraph(MessagesState).add_node("mentor", desk.rebuild(database=":memory:").compile())
+    builder.add_node("terms", lambda state: interrupt("Accept?") and None)
+    parent = builder.add_edge(START, "mentor").add_edge(START, "terms").compile(InMemorySaver())
+    desk.model.add(TO_CASES, CLOSE, "Closed.")
+    ours, theirs = sorted(say(parent, "Close C-1")["__interrupt__"], key=lambda pause: pause.value == "Accept?")
+    with pytest.raises(StaleConfirmation):
+        resume(parent, {"0" * 32: APPROVE})
+    assert [pause.id for pause in resume(parent, {theirs.id: "yes"})["__interrupt__"]] == [ours.id]
+    resume(parent, {ours.id: APPROVE})
+    assert desk.closes() == 1
 
 
 def test_an_answer_to_the_hosts_own_question_approves_nothing(desk):
@@ -111,12 +143,15 @@ def test_an_answer_to_the_hosts_own_question_approves_nothing(desk):
     parent = around(ask_first, InMemorySaver())
     paused(desk, parent, CLOSE)
     resume(parent, APPROVE)
-    assert "__interrupt__" in parent.invoke(None, THREAD, **AS_SAM) and desk.closes() == 0
+    with suppress(InvalidInput):  # the parent still holds that bare answer
+        parent.invoke(None, THREAD, **AS_SAM)
+    assert desk.closes() == 0 and desk.mentor.audit()[0].outcome == "pending"
 
 
 def test_a_double_click_does_not_approve_the_next_call(desk, parent):
     first = paused(desk, parent, [CLOSE, CLOSE_2])
-    for _ in range(2):
+    resume(parent, {first.id: APPROVE})
+    with pytest.raises(StaleConfirmation):
         resume(parent, {first.id: APPROVE})
     assert (desk.closes(), desk.closes("C-2")) == (1, 0)
 
@@ -182,7 +217,8 @@ def test_a_bare_approval_that_the_hosts_own_node_refused_is_void(desk, do, runs_
     with pytest.raises(PermissionError):
         resume(parent, APPROVE, ALEX)
     for _ in range(runs_between):
-        assert "__interrupt__" in do(parent.invoke, None, THREAD, **AS_SAM)
+        with refused_as_bare():
+            do(parent.invoke, None, THREAD, **AS_SAM)
     assert resume(parent, {pause.id: REJECT})["messages"][-1].text == "Not closed."
     assert desk.closes() == 0
 
@@ -200,5 +236,7 @@ def test_a_keyed_decision_overrides_a_bare_one_whose_stream_was_dropped(desk, pa
     dropped = parent.stream(Command(resume=APPROVE), THREAD, stream_mode="values", **AS_SAM)
     next(dropped)
     dropped.close()
+    with refused_as_bare():
+        parent.invoke(None, THREAD, **AS_SAM)
     resume(parent, {pause.id: REJECT})
     assert (desk.closes(), desk.mentor.audit()[0].outcome) == (0, "rejected")

@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from support import refunds
 from support.desk import THREAD, outcomes
-from support.refunds import FAY, OPS, SAM, SOUTHERN_SAM, later
+from support.refunds import FAY, OPS, SAM, SOUTHERN_SAM, pass_time
 from support.sql import everything
 
 from mentorgraph import AccessDenied, InvalidInput, StaleConfirmation, ThreadBusy, User
@@ -100,15 +100,15 @@ def test_pruning_spares_what_is_recent_or_pending(app, do):
     app.pay(thread_id="old")
     app.say(user=None, thread_id="anonymous")
     own, second = app.ask("pay", thread_id="own"), app.ask(thread_id="second")
-    with later(days=2):
-        app.say(thread_id="recent")
-        assert do(app.mentor.prune, timedelta(days=1)) == 2
-        assert ids(app.mentor.threads(SAM)) == ["recent", "second", "own"]
-        assert app.mentor.approvals(FAY) == [second]
-        app.model.add("Done.")
-        assert outcomes(app.chat(thread_id="own").approve(own.id)) == [("pay", "done")]
-    with later(days=4):
-        assert app.mentor.prune(timedelta(days=3)) == 1
+    pass_time(app.database, days=2)
+    app.say(thread_id="recent")
+    assert do(app.mentor.prune, timedelta(days=1)) == 2
+    assert ids(app.mentor.threads(SAM)) == ["recent", "second", "own"]
+    assert ids(app.mentor.approvals(FAY)) == [second.id]
+    app.model.add("Done.")
+    assert outcomes(app.chat(thread_id="own").approve(own.id)) == [("pay", "done")]
+    pass_time(app.database, days=2)
+    assert app.mentor.prune(timedelta(days=3)) == 1
     assert app.outcomes() == ["done", "done", "expired"]
 
 

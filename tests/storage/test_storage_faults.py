@@ -17,6 +17,7 @@ from fixtures import make_format
 from support import workers
 from support.desk import outcomes
 from support.postgres_server import PASSWORD, Server
+from support.refunds import eventually
 from support.sql import connect, restore
 from support.workers import Site
 
@@ -74,12 +75,13 @@ def test_no_write_runs_while_it_cannot_be_recorded(site, do, fault):
     assert do(site.chat().approve, pending.id).text == "Paid x."
 
 
-def test_a_disk_that_fills_during_a_write_leaves_it_unknown(site, caplog):
-    with ExitStack() as faults, pytest.raises(StorageError, match="full"):
+def test_a_disk_that_fills_during_a_write_loses_no_outcome(site, caplog):
+    with ExitStack() as faults, pytest.raises(StorageError, match="full") as raised:
         site.payments.at = lambda moment: moment == "after the write" and faults.enter_context(full(site))
         site.chat().send("tip x")
-    assert "ended as done, which could not be stored" in caplog.text
-    assert outcomes(site.chat().send("Hello?")) == [("tip", "unknown")]
+    assert "ended as done, which cannot be stored yet" in caplog.text and outcomes(raised.value) == [("tip", "done")]
+    eventually(lambda: site.outcomes() == ["done"])
+    assert outcomes(site.chat().send("Hello?")) == [("tip", "done")]
 
 
 def test_a_read_only_database_can_be_read_and_runs_nothing(site, do, capsys):
@@ -203,14 +205,16 @@ def test_a_restart_during_a_write_loses_nothing(server, tmp_path, monkeypatch):
     starting.join()
 
 
-def test_an_outage_during_a_write_leaves_it_unknown_and_the_thread_free(server, tmp_path):
+def test_an_outage_during_a_write_loses_no_outcome_and_leaves_the_thread_free(server, tmp_path):
     payments = Payments(tmp_path / "payments", lambda at: at == "after the write" and server.stop())
     with build(server.url, payments) as mentor:
         chat = mentor.chat(SAM)
-        with pytest.raises(StorageError):
+        with pytest.raises(StorageError) as raised:
             chat.send("tip x")
+        assert outcomes(raised.value) == [("tip", "done")]
         server.start()
-        assert outcomes(chat.send("Hello?")) == [("tip", "unknown")]
+        eventually(lambda: mentor.audit(thread_id=chat.thread_id, outcome="done"))
+        assert outcomes(chat.send("Hello?")) == [("tip", "done")]
 
 
 @pytest.mark.slow

@@ -2,12 +2,12 @@
 
 import time
 from datetime import timedelta
-from unittest import mock
 
 import pytest
 
 from mentorgraph import ActionError, Confirm, Mentor, User, action
 from mentorgraph.testing import ScriptedModel, call
+from support.sql import connect
 
 SAM = User("sam", {"Agents"}, name="Sam Stone", tenant="north")
 FAY = User("fay", {"Finance"}, name="Fay Field", tenant="north")
@@ -86,7 +86,18 @@ def app(database):
         mentor.close()
 
 
-def later(**span):
-    """A block in which this process's clock is ahead."""
-    real, ahead = time.time, timedelta(**span).total_seconds()
-    return mock.patch("time.time", lambda: real() + ahead)
+def pass_time(database, **span):
+    """Make all that is stored so much older. Expiry goes by the database's clock, which a test cannot move."""
+    seconds = timedelta(**span).total_seconds()
+    with connect(database) as connection:
+        connection.execute(f"UPDATE mentorgraph_calls SET expires_at = expires_at - {seconds}")
+        connection.execute(f"UPDATE mentorgraph_threads SET updated_at = updated_at - {seconds}")
+
+
+def eventually(condition):
+    """Wait for something that happens in the background."""
+    deadline = time.monotonic() + 20
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found

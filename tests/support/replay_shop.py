@@ -1,9 +1,6 @@
 """A shop with every kind of rule, which the replay tests change one rule at a time."""
 
-from dataclasses import replace
-
 from mentorgraph import ActionError, Confirm, Member, Mentor, User, action, agent, team
-from mentorgraph.storage.ledger import store
 from mentorgraph.testing import Recording, ScriptedModel, call, route
 
 CLERK = User("kim", {"Clerks"}, name="Kim", data={"secret": "s3cret"})
@@ -79,10 +76,7 @@ class Shop:
         return self.mentor.chat(CLERK, "t").reject(reply.pending.id, "Not now")
 
     def let_expire(self, pending):
-        ledger = self.mentor._app.ledger
-        record = ledger.find_confirmation(pending.id)
-        with ledger.database.connect() as execute:
-            store(execute, replace(record, expires_at=record.created_at - 1))
+        self.mentor._database.run("UPDATE mentorgraph_calls SET expires_at = 1 WHERE confirmation_id = ?", pending.id)
 
     def recording(self, **options):
         return Recording.from_thread(self.mentor, "t", **options)

@@ -39,10 +39,11 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run_pytest(project, request):
+    tests = request.path.parents[1]
     (project / "tests").mkdir()
     (project / "tests" / "other.json").write_text("{}")
     (project / "pytest.ini").write_text(
-        f"[pytest]\ntestpaths = tests\nmentorgraph_recordings = recordings\npythonpath = . '{request.path.parent}'\n"
+        f"[pytest]\ntestpaths = tests\nmentorgraph_recordings = recordings\npythonpath = . '{tests}'\n"
     )
 
     def run(*arguments):

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
 
-from mentorgraph.text import storable
+from mentorgraph.text import json_length, storable
 
 Block = dict[str, Any]
 Replacements = list[tuple[str, ToolCall]]
@@ -48,6 +48,13 @@ def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]
     ]
     message = _rewritten(message, _numbered(calls, taken))
     return message, [call["id"] or "" for call, is_sound in zip(message.tool_calls, sound, strict=True) if not is_sound]
+
+
+def without_oversized(message: AIMessage, limit: int) -> tuple[AIMessage, list[str]]:
+    """The message less any arguments that are past the limit, and the ids of their calls, which must not run."""
+    oversized = [call["id"] or "" for call in message.tool_calls if json_length(call["args"]) > limit]
+    calls: list[ToolCall] = [{**call, "args": {}} if call["id"] in oversized else call for call in message.tool_calls]
+    return with_calls(message, calls), oversized
 
 
 def _numbered(calls: list[ToolCall], taken: set[str]) -> Replacements:

@@ -6,14 +6,18 @@ from typing import Any, Self
 from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
-from mentorgraph.graph import prompts
-from mentorgraph.graph.state import stamp
-from mentorgraph.graph.tool_calls import with_calls, with_unique_ids
-from mentorgraph.graph.turn import Job, Step, Turn, is_routing
 from mentorgraph.limits import Limits
+from mentorgraph.llm import prompts
+from mentorgraph.llm.tool_calls import with_calls, with_unique_ids
+from mentorgraph.transcript.marks import (
+    result_mark,
+)
+from mentorgraph.transcript.turn import Assignment, Step, Turn, is_routing
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
+_FRAME_CHARS = 300
+"""Room for our own words around a result, which is cut as it is stored."""
 
 
 class View:
@@ -58,12 +62,16 @@ class View:
 
     def _for_specialist(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
         """Never the handoffs that succeeded: a small model that sees its own handoff takes the work for done."""
-        unnoted = [job for job in turn.jobs if is_current and job.agent == self.agent and job.request]
+        unnoted = [
+            assignment
+            for assignment in turn.assignments
+            if is_current and assignment.agent == self.agent and assignment.request
+        ]
         reply = turn.reply
         for step in _outside_discussions(turn):
-            if step.job and step.job in unnoted:
-                unnoted.remove(step.job)
-                yield from _note(turn, step.job)
+            if step.assignment and step.assignment in unnoted:
+                unnoted.remove(step.assignment)
+                yield from _note(turn, step.assignment)
             if step.message.tool_calls:
                 calls = self._actions(step, is_current and step.agent == self.agent)
                 under_review = step.open_calls() if is_current and step is turn.steps[-1] else []
@@ -88,17 +96,19 @@ class View:
     def _for_coordinator(self, turn: Turn, *, is_current: bool) -> Iterator[AnyMessage]:
         """Its handoffs, and what came of them. A specialist's calls appear only where no answer tells of them."""
         reply = turn.reply
-        answered = {step.job.origin for step in _outside_discussions(turn) if step.job and _is_answer(step)}
+        answered = {
+            step.assignment.origin for step in _outside_discussions(turn) if step.assignment and _is_answer(step)
+        }
         for step in _outside_discussions(turn):
             if not step.message.tool_calls:
                 if step is reply or not step.agent:
                     yield from _spoken(step)
-            elif step.job is None:
+            elif step.assignment is None:
                 calls = [call for call in step.message.tool_calls if is_current or not _was_mistaken(step, call)]
                 yield from self._exchange(step, calls, turn if is_current else None)
-            elif step.job.origin not in answered:
+            elif step.assignment.origin not in answered:
                 yield from self._exchange(step, self._actions(step, False))
-        last = turn.steps[-1].job if is_current and turn.steps else None
+        last = turn.steps[-1].assignment if is_current and turn.steps else None
         if last and last.origin is None and last.state == "handed_back":
             yield HumanMessage(f"({prompts.handed_back(last.agent, last.result)})")
 
@@ -121,9 +131,9 @@ class View:
                 yield ToolMessage(prompts.NO_RESULT, tool_call_id=sent["id"], status="error")
                 continue
             content: Any = result.content
-            if reporting and stamp(result).get("to"):
+            if reporting and result_mark(result).to:
                 content = _report(reporting, result.tool_call_id)
-            if isinstance(content, str) and len(content) > self._limits.result_chars:
+            if isinstance(content, str) and len(content) > self._limits.result_chars + _FRAME_CHARS:
                 content = prompts.cut(content, self._limits.result_chars)
             unchanged = content is result.content and sent["id"] == result.tool_call_id
             yield result if unchanged else result.model_copy(update={"content": content, "tool_call_id": sent["id"]})
@@ -137,40 +147,43 @@ def _outside_discussions(turn: Turn) -> Iterator[Step]:
 
 
 def _is_on_record(step: Step) -> bool:
-    return step.job is not None and any(stamp(result).get("recorded") for result in step.results.values())
+    return step.assignment is not None and any(result_mark(result).recorded for result in step.results.values())
 
 
 def _report(turn: Turn, origin: str) -> str:
     """What came of one of the coordinator's handoffs."""
-    job = next(job for job in reversed(turn.jobs) if job.origin == origin)
-    if job.agent == ROUTER or job.state not in ("answered", "handed_back"):
+    assignment = next(assignment for assignment in reversed(turn.assignments) if assignment.origin == origin)
+    if assignment.agent == ROUTER or assignment.state not in ("answered", "handed_back"):
         return prompts.NOBODY_TOOK_IT
-    if job.state == "handed_back":
-        return prompts.handed_back(job.agent, job.result)
+    if assignment.state == "handed_back":
+        return prompts.handed_back(assignment.agent, assignment.result)
     # The specialist may have glossed over these, and the coordinator must not.
     results = (
-        result for step in turn.steps if step.job and step.job.origin == origin for result in step.results.values()
+        result
+        for step in turn.steps
+        if step.assignment and step.assignment.origin == origin
+        for result in step.results.values()
     )
-    notices = [str(r.text) for r in results if stamp(r).get("outcome") in ("rejected", "expired", "unknown", "refused")]
-    return "\n".join([*notices, job.result])
+    notices = [str(r.text) for r in results if result_mark(r).outcome in ("rejected", "expired", "unknown", "refused")]
+    return "\n".join([*notices, assignment.result])
 
 
 def _was_mistaken(step: Step, call: ToolCall) -> bool:
     """Whether a call was a slip that only its maker needs to hear of: a failed handoff, or another's tool."""
     result = step.results.get(call["id"] or "")
     if is_routing(call):
-        return not (result and stamp(result).get("to"))
-    return bool(result and stamp(result).get("cause") == "no_such_action")
+        return not (result and result_mark(result).to)
+    return bool(result and result_mark(result).cause == "no_such_action")
 
 
 def _is_answer(step: Step) -> bool:
-    return not step.message.tool_calls and stamp(step.message).get("stop", "answered") == "answered"
+    return not step.message.tool_calls and step.mark.stop in (None, "answered", "truncated")
 
 
-def _note(turn: Turn, job: Job) -> Iterator[AnyMessage]:
-    is_first = turn.message and len(turn.jobs) == 1 and len(turn.steps[0].message.tool_calls) == 1
-    if not (is_first and turn.message and job.request == turn.message.content):
-        yield HumanMessage(prompts.handoff_note(job.request or ""))
+def _note(turn: Turn, assignment: Assignment) -> Iterator[AnyMessage]:
+    is_first = turn.message and len(turn.assignments) == 1 and len(turn.steps[0].message.tool_calls) == 1
+    if not (is_first and turn.message and assignment.request == turn.message.content):
+        yield HumanMessage(prompts.handoff_note(assignment.request or ""))
 
 
 def _spoken(step: Step) -> Iterator[AnyMessage]:

@@ -7,10 +7,13 @@ from itertools import pairwise
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
-from mentorgraph.graph.state import stamp
-from mentorgraph.graph.turn import Turn
-from mentorgraph.graph.view import View
 from mentorgraph.limits import Limits
+from mentorgraph.llm.view import View
+from mentorgraph.transcript.marks import (
+    result_mark,
+    step_mark,
+)
+from mentorgraph.transcript.turn import Turn
 
 _LARGE_TOKENS = 2_000
 
@@ -75,16 +78,16 @@ def _without_poison(past: list[PastTurn]) -> list[PastTurn]:
     def is_poison(one: PastTurn, following: PastTurn) -> bool:
         if one.tokens <= _LARGE_TOKENS or one.turn.reply or following.turn.own_steps:
             return False
-        return not any(stamp(result).get("recorded") for result in one.turn.results())
+        return not any(result_mark(result).recorded for result in one.turn.results())
 
     return [*(one for one, following in pairwise(past) if not is_poison(one, following)), *past[-1:]]
 
 
 def _last_start(agent: str, messages: Sequence[AnyMessage], turn: Turn) -> int:
     """Where the last window of its kind began: the coordinator's, or the one that all other agents share."""
-    for mark in map(stamp, reversed(messages)):
-        if "prompt" in mark and mark["agent"] != ROUTER and (mark["agent"] == COORDINATOR) == (agent == COORDINATOR):
-            since = mark.get("since", 0)
+    for mark in (step_mark(message) for message in reversed(messages) if message.type == "ai"):
+        if mark.prompt and mark.agent != ROUTER and (mark.agent == COORDINATOR) == (agent == COORDINATOR):
+            since = mark.since
             return (
                 since if isinstance(since, int) and 0 < since <= turn.start and messages[since].type == "human" else 0
             )

@@ -1,4 +1,4 @@
-"""All the text that models are given, and the few sentences that the graph itself says to a user."""
+"""All the text that models are given."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,12 +6,9 @@ from typing import Any
 
 from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, VERDICT_TOOL, Action, Agent, Team
 from mentorgraph.storage.records import CallRecord
+from mentorgraph.texts import ENGLISH
 
 _MAX_ABILITIES_CHARS = 1_200
-
-LIMIT_REACHED = "I stopped, as this request took too many steps. Please try again with a smaller one."
-MODEL_FAILED = "Sorry, I could not produce an answer. Please try again."
-NO_VERDICT = "The team reached no verdict."
 
 EMPTY_REPLY = (
     "Your reply was empty or unreadable. Call one of your own tools, with a JSON object of arguments. "
@@ -21,6 +18,9 @@ CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool 
 CONTINUE = "Continue with the user's request."
 BROKEN_JSON = "the arguments were not a complete JSON object"
 NOT_RUN = "Not run: the conversation moved on first."
+TOO_MANY_CALLS = "Not run: too many calls for one request."
+NO_REMARK = "Sorry, I could not produce an answer. Please try again."
+DIRECT_REQUEST = "(The user asked for the call below in the app itself, without a chat.)"
 NO_RESULT = "No result was recorded, so the outcome is unknown."
 ONE_HANDOFF = "Not taken: you can hand over only once at a time."
 REPEATED_HANDOFF = "Not taken: that specialist has already had this request. Answer the user now."
@@ -117,10 +117,6 @@ def remark(agent: str, text: str) -> str:
     return f"({agent} says: {text})"
 
 
-def conclusion(approved: bool, reason: str) -> str:
-    return f"{'Approved' if approved else 'Not approved'}: {reason}"
-
-
 def handoff_note(request: str) -> str:
     return f"(Your task: {request})"
 
@@ -143,15 +139,22 @@ def bad_output(problem: str) -> str:
     return f"Your answer did not fit the schema ({problem}). Answer again with only the JSON."
 
 
-def cut(text: str, limit: int) -> str:
-    return f"{text[:limit]}\n[Cut: {len(text) - limit:,} more characters are not shown.]"
+def oversized(limit: int) -> str:
+    return f"the arguments were longer than {limit:,} characters"
 
 
-def result(record: CallRecord, offered: Iterable[str]) -> str:
-    """What the model is told of a finished call."""
-    text = _outcome(record, offered)
-    if record.review and record.review.get("approved"):
-        text = f"{record.review['team']} approved: {record.review['reason']}\n{text}"
+def cut(text: str, limit: int, dropped: int = 0) -> str:
+    """`dropped` counts the characters that the text has already lost."""
+    hidden = dropped + max(len(text) - limit, 0)
+    return f"{text[:limit]}\n[Cut: {hidden:,} more characters are not shown.]" if hidden else text
+
+
+def result(record: CallRecord, offered: Iterable[str], limit: int) -> str:
+    """What the model is told of a call that has its outcome."""
+    is_data = record.status == "done" and record.cause is None
+    text = cut(record.result, limit, record.result_cut) if is_data else _outcome(record, offered)
+    if record.review and record.review.approved:
+        text = f"{record.review.team} approved: {record.review.reason}\n{text}"
     if record.original_args is not None:
         return f"The user changed the arguments to {_json(record.args)}. Do not repeat the original call.\n{text}"
     return text
@@ -163,8 +166,8 @@ def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
     match record.status, record.cause:
         case status, "resolved":
             return f"An operator checked: {name} {'did' if status == 'done' else 'did not'} take effect."
-        case "done", _:
-            return record.result
+        case "running", _:
+            return f"Outcome unknown: {name} is still running. Do not retry. Tell the user that it has not ended yet."
         case "unknown", _:
             return (
                 f"Outcome unknown: {name} was cut off, and may or may not have happened. "
@@ -178,10 +181,14 @@ def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
             who = "An approver" if record.approver_lists and cause == "declined" else "The user"
             return f"{who} declined {name}, so it did not run.{reason} Do not retry. Say so in one sentence."
         case _, "review" if record.review:
-            why = record.review.get("reason", NO_VERDICT)
-            return f"Refused: {record.review['team']} did not approve {name}: {why}\nDo not retry. Tell the user why."
+            why = record.review.reason or ENGLISH.no_verdict
+            return f"Refused: {record.review.team} did not approve {name}: {why}\nDo not retry. Tell the user why."
         case _, "repeat":
             return f"Refused: this call of {name} was already declined, or may have run. Do not retry. Tell the user."
+        case _, "already_done":
+            return f"Not run again: this call of {name} is already done. Do what is left of the request, or answer."
+        case _, "switched_off":
+            return f"Refused: {name} is switched off for now. Tell the user so."
         case _, "no_such_action":
             return f"Not run: you have no tool {name}. Your tools: {', '.join(offered) or 'none'}."
         case _, "roles":

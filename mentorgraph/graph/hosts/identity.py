@@ -6,8 +6,10 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.errors import AccessDenied
-from mentorgraph.graph.state import stamp
 from mentorgraph.storage.leases import foreign_thread
+from mentorgraph.transcript.marks import (
+    step_mark,
+)
 from mentorgraph.user import User, load_user, person
 
 
@@ -32,9 +34,9 @@ def is_on_server(configurable: Mapping[str, Any]) -> bool:
 
 
 def check_transcript(messages: Sequence[AnyMessage], user: User | None, thread_id: str) -> None:
-    """For checkpoints that have outlived the ledger's note of their owner. A stamp can deny, but never grant."""
-    first = next((mark for mark in map(stamp, messages) if "prompt" in mark), None)
-    if first and person(load_user(first.get("user"))) != person(user):
+    """For checkpoints that have outlived the ledger's note of their owner. A mark can deny, but never grant."""
+    first = next((mark for mark in map(step_mark, messages) if mark.prompt), None)
+    if first and person(load_user(first.user)) != person(user):
         raise foreign_thread(thread_id, person(user))
 
 

@@ -7,8 +7,12 @@ from typing import Literal
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTE_TOOL, ROUTER
-from mentorgraph.graph.state import stamp
 from mentorgraph.reply import Remark
+from mentorgraph.transcript.marks import (
+    StepMark,
+    result_mark,
+    step_mark,
+)
 
 
 @dataclass(eq=False)
@@ -28,7 +32,7 @@ class Discussion:
 
 
 @dataclass(eq=False)
-class Job:
+class Assignment:
     """A request in one agent's hands. `origin` is the coordinator's routing call that began it, if one did."""
 
     agent: str
@@ -44,10 +48,14 @@ class Step:
     """One model message, with the results of its calls. `agent` is empty if the message is not this graph's."""
 
     message: AIMessage
-    agent: str
-    job: Job | None
+    mark: StepMark
+    assignment: Assignment | None
     discussion: Discussion | None = None
     results: dict[str, ToolMessage] = field(default_factory=dict)
+
+    @property
+    def agent(self) -> str:
+        return self.mark.agent
 
     def open_calls(self) -> list[ToolCall]:
         """Actions in their order, and handoffs last."""
@@ -67,8 +75,8 @@ class Turn:
         first = messages[start] if messages else None
         self.message = first if isinstance(first, HumanMessage) else None
         self.steps: list[Step] = []
-        self.jobs: list[Job] = []
-        self.queue: list[Job] = []
+        self.assignments: list[Assignment] = []
+        self.queue: list[Assignment] = []
         self.reviews: dict[str, Discussion] = {}
         self.handoffs = 0
         self.has_several_requests = False
@@ -88,7 +96,7 @@ class Turn:
 
     @property
     def model_calls(self) -> int:
-        return sum(stamp(step.message).get("tries", 1) for step in self.own_steps)
+        return sum(step.mark.tries for step in self.own_steps)
 
     @property
     def open_steps(self) -> list[Step]:
@@ -116,58 +124,63 @@ class Turn:
     def reply(self) -> Step | None:
         """The step whose text the user was given, once there is one."""
         own = self.own_steps
-        return own[-1] if own and stamp(own[-1].message).get("stop") else None
+        return own[-1] if own and own[-1].mark.stop else None
 
     def results(self) -> Iterator[ToolMessage]:
         return (result for step in self.steps for result in step.results.values())
 
     def _read_step(self, message: AIMessage) -> None:
-        mark = stamp(message)
-        agent, team, job, discussion = mark.get("agent", ""), mark.get("team"), None, None
-        if review := mark.get("review"):
-            if "call" in mark:
-                self.reviews[review] = Discussion(agent, review, mark["call"], mark["tool_call_id"], mark["before"])
+        mark = step_mark(message)
+        agent, team, assignment, discussion = mark.agent, mark.team, None, None
+        if review := mark.review:
+            if mark.call:
+                self.reviews[review] = Discussion(agent, review, mark.call, mark.tool_call_id or "", mark.before)
             discussion = self.reviews.get(review) or Discussion(agent)
-            discussion.has_ended |= "data" in mark
+            discussion.has_ended |= mark.data is not None
         elif agent == COORDINATOR:
             for dropped in self.queue:
                 dropped.state = "dropped"
             self.queue.clear()
         elif agent:
             if not (self.queue and self.queue[0].agent == (team or agent)):
-                self._open(Job(team or agent), 0)
-            job = self.queue[0]
+                self._open(Assignment(team or agent), 0)
+            assignment = self.queue[0]
             if team:
-                discussion = job.discussion = job.discussion or Discussion(team)
+                discussion = assignment.discussion = assignment.discussion or Discussion(team)
             elif not message.tool_calls:
                 self._close("answered", message.text)
-        self.steps.append(Step(message, agent, job, discussion))
+        self.steps.append(Step(message, mark, assignment, discussion))
         if team and discussion:
             discussion.steps.append(self.steps[-1])
 
     def _read_result(self, step: Step, result: ToolMessage) -> None:
         step.results[result.tool_call_id] = result
-        if not (target := stamp(result).get("to")):
+        if not (target := result_mark(result).to):
             return
         call = next((call for call in step.message.tool_calls if call["id"] == result.tool_call_id), None)
         request = str(call["args"].get("request") or "") if call else ""
         self.handoffs += step.agent != ROUTER
-        if step.job is None:
-            self._open(Job(target, request, result.tool_call_id), len(self.queue))
+        if step.assignment is None:
+            self._open(Assignment(target, request, result.tool_call_id), len(self.queue))
             self.has_several_requests |= sum(map(is_routing, step.message.tool_calls)) > 1
-        elif step.job.state == "open" and target == COORDINATOR:
+        elif step.assignment.state == "open" and target == COORDINATOR:
             self._close("handed_back", request)
-        elif step.job.state == "open":
+        elif step.assignment.state == "open":
             self._close("passed_on", "")
-            self._open(Job(target, step.job.request if step.agent == ROUTER else request, step.job.origin), 0)
+            self._open(
+                Assignment(
+                    target, step.assignment.request if step.agent == ROUTER else request, step.assignment.origin
+                ),
+                0,
+            )
 
-    def _open(self, job: Job, place: int) -> None:
-        self.jobs.append(job)
-        self.queue.insert(place, job)
+    def _open(self, assignment: Assignment, place: int) -> None:
+        self.assignments.append(assignment)
+        self.queue.insert(place, assignment)
 
     def _close(self, state: Literal["answered", "passed_on", "handed_back"], result: str) -> None:
-        job = self.queue.pop(0)
-        job.state, job.result = state, str(result)
+        assignment = self.queue.pop(0)
+        assignment.state, assignment.result = state, str(result)
 
 
 def turn_ending_at(messages: Sequence[AnyMessage], end: int) -> Turn:

@@ -1,20 +1,25 @@
 """A compiled graph that every run must be admitted to."""
 
 import copy
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import aclosing, closing
 from typing import Any, cast
 
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import StateSnapshot
 
-from mentorgraph.drivers import SYNC, AsyncDriver, Driver, complete
-from mentorgraph.graph.admission import Admission
-from mentorgraph.graph.run import App
+from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.graph.app import App
+from mentorgraph.graph.hosts.admission import Admission
 from mentorgraph.graph.state import Context, State
+from mentorgraph.relay import Relay
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.text import draw
+
+# In these modes LangGraph runs each node on a thread of its own, so the host's code is sent back to the caller's.
+_LIVE_MODES = frozenset({"messages", "custom", "tools"})
 
 
 class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
@@ -24,19 +29,37 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         super().__init__(**attributes)
         self.app = app
 
-    async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
-        """A thread's whole transcript. It checks no owner."""
+    async def stored_state(self, io: Driver, thread_id: str) -> StateSnapshot:
+        """A thread's whole transcript, and what it is paused on. It checks no owner."""
         graph = copy.copy(self)
         graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None, is_for_chat=False)
-        state = await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
-        return list(state.values.get("messages", []))
+        return await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
+
+    async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
+        return list((await self.stored_state(io, thread_id)).values.get("messages", []))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         # LangGraph's own picture would send the graph to a web service.
         return {"text/plain": repr(self), "image/svg+xml": draw("graph_svg", self)}
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        door = Admission(self, self.app, SYNC, input, config, options)
+        modes = options.get("stream_mode") or ()
+        if not (options.get("subgraphs") or _LIVE_MODES.intersection([modes] if isinstance(modes, str) else modes)):
+            return self._stream(SYNC, input, config, options)
+        relay = Relay()
+
+        def run() -> None:
+            with closing(self._stream(relay, input, config, options)) as chunks:
+                for chunk in chunks:
+                    relay.put(chunk)
+                    complete(relay.keep_up())
+
+        return relay.stream(run)
+
+    def _stream(
+        self, io: Driver, input: Any, config: RunnableConfig | None, options: dict[str, Any]
+    ) -> Generator[Any, None, None]:
+        door = Admission(self, self.app, io, input, config, options)
         complete(door.enter())
         try:
             yield from CompiledStateGraph.stream(door.graph, door.input, door.config, **door.options)
@@ -46,7 +69,7 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         complete(door.leave(None))
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        door = Admission(self, self.app, AsyncDriver(), input, config, options)
+        door = Admission(self, self.app, ASYNC, input, config, options)
         await door.enter()
         try:
             chunks = CompiledStateGraph.astream(door.graph, door.input, door.config, **door.options)

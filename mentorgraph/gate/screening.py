@@ -1,0 +1,177 @@
+"""May this call run now? The rules, in the order in which they apply. Nothing here stores or runs anything."""
+
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mentorgraph.catalog.arguments import BadArguments, Validated
+from mentorgraph.catalog.edits import restore
+from mentorgraph.catalog.entries import Action
+from mentorgraph.gate.checks import run_checks
+from mentorgraph.gate.decisions import may_approve
+from mentorgraph.gate.host_code import Host
+from mentorgraph.gate.repeats import Repeats
+from mentorgraph.storage.records import CallRecord, Review
+from mentorgraph.storage.trail import Asked, Checked, Json, RoleLists
+from mentorgraph.text import storable
+from mentorgraph.texts import Texts
+
+log = logging.getLogger("mentorgraph")
+
+_LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+class Screened(NamedTuple):
+    """The call as it should now be stored or, with `arguments`, as it may now run."""
+
+    record: CallRecord
+    arguments: Validated | None = None
+
+
+class Wording(NamedTuple):
+    """What a confirmation shows beside the arguments."""
+
+    description: str
+    before: Json | None
+    after: Json | None
+
+
+@dataclass
+class Screening:
+    host: Host
+    texts: Texts
+    now: Callable[[], float]
+    repeats: Repeats = field(default_factory=Repeats)
+
+    async def screen(self, record: CallRecord, turn: Sequence[CallRecord], setbacks: int) -> Screened:
+        """`turn` holds the turn's other calls, and `setbacks` counts those of the batch that did not go through."""
+        catalog, user = self.host.policy.catalog, self.host.user
+        if record.has_expired(self.now()):
+            return Screened(record.ended("expired"))
+        if record.status == "reviewing" and not (record.review and record.review.approved):
+            return Screened(record.ended("refused", "review"))
+
+        agent = catalog.agents.get(record.agent)
+        action = agent.actions.get(record.action) if agent else None
+        if agent is None or action is None:
+            return Screened(
+                record.ended("refused" if record.action in catalog.actions else "invalid", "no_such_action")
+            )
+        if not (agent.open_to(user) and action.open_to(user)):
+            return Screened(record.ended("refused", "roles"))
+        if await self.host.switched_off([action.name]):
+            return Screened(record.ended("refused", "switched_off"))
+
+        try:
+            is_new = record.status == "proposed"
+            arguments = action.arguments.validate(record.given_args) if is_new else _as_shown(record, action)
+        except BadArguments as error:
+            return Screened(record.ended("invalid", "arguments", str(error)))
+        record = replace(record, args=arguments.shown) if is_new else record
+
+        repeat = self.repeats.find(action, arguments, turn)
+        if repeat in ("blocked", "just_done"):
+            return Screened(record.ended("refused", "repeat" if repeat == "blocked" else "already_done"))
+        return await self._check(record, action, arguments, repeats=repeat is not None, setbacks=setbacks)
+
+    def is_among(self, record: CallRecord, others: Sequence[CallRecord]) -> bool:
+        """Whether a call that has passed the rules is the same as one of these."""
+        action = self.host.policy.catalog.actions[record.action]
+        arguments, alike = _as_shown(record, action), (other for other in others if other.action == record.action)
+        return any(self.repeats.is_same(action, arguments, other.given_args) for other in alike)
+
+    async def _check(
+        self, record: CallRecord, action: Action, arguments: Validated, *, repeats: bool, setbacks: int
+    ) -> Screened:
+        """The rules that may need a check's word, a team's or a person's."""
+        unchecked, shown = record, Wording(record.description, record.before, record.after)
+        is_edit, has_changed = record.status == "approved" and record.edited_from is not None, False
+        if is_edit:  # the person went by what was said of the arguments before their edit, so that must still hold
+            of_unedited = await self._checks(
+                action, replace(record, args=record.edited_from or {}, given_args=record.edited_from_given)
+            )
+            if has_changed := of_unedited.check in ("refuse", "error") or _wording(action, of_unedited) != shown:
+                record = _noting(record, action, replace(of_unedited, unedited=True))
+
+        checked = await self._checks(action, record)
+        record, wording = _noting(record, action, checked), _wording(action, checked)
+        if checked.check == "refuse":
+            return Screened(record.ended("refused", "action_error", checked.message))
+        if checked.check == "error":
+            return Screened(record.ended("refused", "undecidable"))
+        if action.reviewed_by and not _is_reviewed(record, action.reviewed_by):
+            # Whatever a person granted was for other arguments, or came before the review.
+            review = Review(secrets.token_hex(8), action.reviewed_by, record.args)
+            return Screened(replace(record, status="reviewing", review=review, decided_by=None, decided_at=None))
+
+        lists = list(filter(None, [sorted(action.approver_roles), checked.approver_roles, *checked.further_roles]))
+        if record.status == "pending" and (wording, lists, repeats) == (shown, record.approver_lists, record.repeats):
+            return Screened(unchecked)
+        is_needed = action.requires_confirmation or checked.check == "confirm" or repeats or bool(record.cautions)
+        was_approved = record.status == "approved"
+        again = {
+            self.texts.changed: was_approved and is_needed and (has_changed if is_edit else wording != shown),
+            self.texts.after_setback: was_approved and setbacks > record.setbacks_seen,
+        }
+        reasons = [text for text, applies in again.items() if applies]
+        is_granted = was_approved and not reasons and (record.repeats or not repeats) and _is_enough(record, lists)
+        if is_granted or not (is_needed or reasons or record.status == "pending"):
+            return Screened(record, arguments)
+        return Screened(self._ask(record, wording, lists, reasons, repeats=repeats))
+
+    async def _checks(self, action: Action, record: CallRecord) -> Checked:
+        try:
+            return await run_checks(self.host, action, record, lambda: _as_shown(record, action))
+        except BadArguments:
+            log.error("The arguments of %s validate differently each time, so no check can judge them.", action.name)
+            return Checked("error")
+
+    def _ask(
+        self, record: CallRecord, wording: Wording, lists: RoleLists, reasons: list[str], *, repeats: bool
+    ) -> CallRecord:
+        policy = self.host.policy
+        if lists and not (policy.find_user and self.host.user):
+            log.error("%s needs a second person, which takes Mentor(find_user=...) and a known user.", record.action)
+            return record.ended("refused", "undecidable")
+        return replace(
+            record,
+            **wording._asdict(),
+            status="pending",
+            confirmation_id=secrets.token_hex(16),
+            repeats=repeats,
+            warnings=[*reasons, *([self.texts.repeats] if repeats else []), *record.cautions],
+            approver_lists=lists,
+            expires_at=min(self.now() + policy.limits.confirmation_ttl.total_seconds(), _LAST_DATE),
+            decided_by=None,
+            decided_at=None,
+            edited_from=None,
+            edited_from_given={},
+            trail=[*record.trail, Asked(lists)],
+        )
+
+
+def _as_shown(record: CallRecord, action: Action) -> Validated:
+    if (arguments := restore(action.arguments, record.given_args, record.args)) is None:
+        raise BadArguments("the action has changed since the call was shown")
+    return arguments
+
+
+def _noting(record: CallRecord, action: Action, checked: Checked) -> CallRecord:
+    return replace(record, trail=[*record.trail, checked]) if action.checks else record
+
+
+def _wording(action: Action, checked: Checked) -> Wording:
+    return Wording(checked.description or storable(action.description), checked.before, checked.after)
+
+
+def _is_reviewed(record: CallRecord, team: str) -> bool:
+    review = record.review
+    return review is not None and (review.approved, review.team, review.args) == (True, team, record.args)
+
+
+def _is_enough(record: CallRecord, approver_lists: RoleLists) -> bool:
+    """Whether the person who approved the call is one whom the rules would ask now."""
+    return not approver_lists or may_approve(record.decided_by, record.requester, approver_lists)

@@ -1,0 +1,117 @@
+"""Gets an agent's next message: from its model, or from the library where the turn cannot go on."""
+
+import functools
+import logging
+import secrets
+from collections.abc import Sequence
+from typing import Literal
+
+from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.runnables import RunnableConfig
+
+from mentorgraph.catalog.entries import COORDINATOR, ROUTER
+from mentorgraph.errors import ModelError
+from mentorgraph.graph.app import App
+from mentorgraph.graph.routing import speaks_to_user
+from mentorgraph.graph.run import Run
+from mentorgraph.llm.asking import ModelRequest, ask
+from mentorgraph.llm.briefings import Briefing
+from mentorgraph.llm.calling import ModelCaller
+from mentorgraph.llm.history import History
+from mentorgraph.reply import Usage
+from mentorgraph.transcript.calls import account
+from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
+from mentorgraph.user import dump_user
+
+log = logging.getLogger("mentorgraph")
+
+_ROUTING_SHARE = 8
+
+
+async def ask_agent(
+    run: Run,
+    mark: StepMark,
+    messages: Sequence[AnyMessage],
+    config: RunnableConfig,
+    *,
+    cue: str | None = None,
+    subject: str | None = None,
+) -> tuple[AIMessage, bool]:
+    """The answer of the agent that `mark` names, and whether it is of use."""
+    app, name, turn, sink = run.app, mark.agent, run.turn, run.gate.sink
+
+    def count(used: Usage) -> None:
+        sink.usage += Usage(used.model_calls, used.input_tokens, used.output_tokens, used.cached_tokens, {name: used})
+
+    request = ModelRequest(
+        mark=mark._replace(user=dump_user(run.user), picked=None if turn.own_steps else run.picked),
+        briefing=await _briefing(run, name),
+        prompt_context=await _prompt_context(run),
+        messages=messages,
+        turn=turn,
+        history=History(name, app.limits, run.checkpointer.memo if run.checkpointer else {}),
+        history_tokens=_history_tokens(app, name),
+        speaks=speaks_to_user(app, name, turn),
+        output=None if name == ROUTER else app.catalog.agents[name].definition.output,
+        cue=cue,
+        subject=subject,
+    )
+    on_text = functools.partial(run.speak, name) if run.is_streamed else None
+    message, is_usable = await ask(request, ModelCaller(run.io, app.limits, config, count, on_text))
+    if is_usable and request.speaks:
+        message = for_user(run, message)
+    return message, is_usable
+
+
+def is_out_of_model_calls(run: Run) -> bool:
+    return run.turn.model_calls >= run.app.limits.model_calls
+
+
+def give_up(run: Run, stop: Literal["limit", "model_failed"], mark: StepMark) -> AIMessage:
+    """End the turn, and say what it has changed so far."""
+    texts, writes = run.gate.texts, run.writes()
+    changes = account(writes, texts)
+    sentences = [texts.limit if stop == "limit" else texts.model_failed, changes]
+    sentences += [texts.try_again] if changes == texts.nothing_done else []
+    agent = COORDINATOR if mark.agent == ROUTER else mark.agent
+    return for_user(run, own_message(" ".join(filter(None, sentences)), mark._replace(agent=agent, stop=stop)))
+
+
+def own_message(text: str, mark: StepMark) -> AIMessage:
+    return AIMessage(text, id=secrets.token_hex(8), response_metadata=metadata(mark))
+
+
+def for_user(run: Run, message: AIMessage) -> AIMessage:
+    """Note a message as the one that the user is given. If it ends the turn, it carries the library's notices."""
+    if step_mark(message).stop and (notices := run.notices()):
+        message = remarked(message, notices=notices)
+    run.answer = message
+    return message
+
+
+async def _briefing(run: Run, name: str) -> Briefing:
+    app, agent = run.app, run.app.catalog.agents.get(name)
+    if name not in run.switched_off:
+        allowed = (action.name for action in agent.actions.values() if action.open_to(run.user)) if agent else ()
+        run.switched_off[name] = await run.gate.host.switched_off(allowed)
+    briefing = app.briefings.get(name, run.user, run.switched_off[name])
+    if not app.ledger.has_rules(briefing.rules_hash):
+        await run.io.storage(app.ledger.keep_rules, briefing.rules_hash, briefing.rules)
+    return briefing
+
+
+async def _prompt_context(run: Run) -> str:
+    if run.prompt_context is None and run.app.prompt_context:
+        try:
+            run.prompt_context = str(await run.gate.host.call(run.app.prompt_context, run.user) or "")
+        except Exception as error:
+            log.exception("prompt_context raised an exception.")
+            raise ModelError(f"prompt_context raised {type(error).__name__}. The log has the details.") from error
+    return run.prompt_context or ""
+
+
+def _history_tokens(app: App, name: str) -> int:
+    """A coordinator that only routes needs just enough history to tell what a follow-up refers to."""
+    coordinator = app.catalog.agents[COORDINATOR]
+    only_routes = app.replies == "specialist" and coordinator.definition.handoff_to and not coordinator.actions
+    return app.limits.history_tokens // (_ROUTING_SHARE if name in (COORDINATOR, ROUTER) and only_routes else 1)

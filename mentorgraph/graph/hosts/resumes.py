@@ -1,0 +1,160 @@
+"""Turns a resume value into decisions in the ledger. No node ever sees one, so none can be kept or repeated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt, interrupt
+
+from mentorgraph.catalog.arguments import BadArguments, SchemaArguments
+from mentorgraph.errors import InvalidInput, StaleConfirmation
+from mentorgraph.gate.decisions import Decision, from_json, stale
+from mentorgraph.gate.gate import Gate
+from mentorgraph.graph.interrupts import confirmation_ids
+from mentorgraph.text import json_length, storable
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """A chat's resume value. As no JSON can imitate it, it can name a second person."""
+
+    decisions: Sequence[Decision]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A chat's answer to the question `id`."""
+
+    id: str
+    value: Any
+
+
+async def take_resume(gate: Gate, saver: BaseCheckpointSaver[Any], resume: Any, checkpoint_id: str | None) -> Any:
+    """Where the graph has a thread of its own. An answer to a read's question is given back, for LangGraph.
+
+    Gives True if the thread is paused where the decisions were asked for, and False if a crash or a fork lost that.
+    """
+    latest = await _pauses(gate, saver, None)
+    pauses = await _pauses(gate, saver, checkpoint_id) if checkpoint_id else latest
+    questions = [pause for pause in pauses if not confirmation_ids(pause)]
+    names_a_confirmation = isinstance(resume, Decisions) or _keyed_by_confirmation(gate, resume)
+    if isinstance(resume, Answer) or (questions and not names_a_confirmation):
+        return _answer(gate, questions, resume)
+
+    decided = resume.decisions if isinstance(resume, Decisions) else _decisions(gate, resume, pauses)
+    ids = {decision.confirmation_id for decision in decided}
+    if checkpoint_id and not any(ids.intersection(confirmation_ids(pause)) for pause in pauses):
+        raise stale()
+    waiting = {record.confirmation_id for record in gate.pending}
+    await gate.decide(decided)
+    return any(waiting.intersection(confirmation_ids(pause)) for pause in latest)
+
+
+async def take_parents_resume(gate: Gate, saver: BaseCheckpointSaver[Any], configurable: Mapping[str, Any]) -> None:
+    """In a parent graph only a keyed decision counts.
+
+    A parent keeps a bare value for its whole step, and offers it again on each later run, so a stranger's "approve"
+    would count on the owner's next one. A keyed value is only ever in the config of the run that it came with.
+    """
+    if not gate.pending:
+        return
+    keyed: dict[str, Any] = next(filter(_is_keyed, configurable.values()), {})
+    pauses = await _pauses(gate, saver, configurable.get("checkpoint_map", {}).get(""))
+    ours = [pause for pause in pauses if confirmation_ids(pause)]
+    has_bare_value = bool(ours) and _drop_bare_values()
+    if _keyed_by_confirmation(gate, keyed) or any(pause.id in keyed for pause in ours):
+        others = {pause.id for pause in pauses if not confirmation_ids(pause)}
+        await gate.decide(_decisions(gate, {key: keyed[key] for key in keyed if key not in others}, ours))
+    elif ours and keyed and not any(pause.id in keyed for pause in pauses):
+        raise stale()
+    elif has_bare_value and not keyed:
+        raise InvalidInput(
+            "In a parent graph, a decision must be keyed by its interrupt's id: Command(resume={interrupt.id: "
+            '{"type": "approve"}}). A bare one came with this run or an earlier one, and the call is still pending.'
+        )
+
+
+def _decisions(gate: Gate, resume: Any, pauses: Sequence[Interrupt]) -> list[Decision]:
+    """A value is for an interrupt's calls, or for the one confirmation whose id is its key."""
+    pending = {record.confirmation_id or "": record for record in gate.pending}
+    if not pending:
+        raise stale()
+    by_key = {**{id: [id] for id in pending}, **{pause.id: confirmation_ids(pause) for pause in pauses}}
+    is_bare = not isinstance(resume, dict) or not resume or "type" in resume or "decisions" in resume
+    if is_bare or not (_is_keyed(resume) or all(isinstance(value, dict) for value in resume.values())):
+        first = next(iter(pending))
+        shown = next((ids for ids in map(confirmation_ids, pauses) if ids[:1] == [first]), [first])
+        by_key, resume = {"": shown}, {"": resume}
+    decided = []
+    for key, value in resume.items():
+        for id, one in _paired(by_key.get(key, []), value):
+            if id not in pending:
+                raise stale()
+            decided.append(from_json(one, gate.user, id, pending[id].action))
+    return decided
+
+
+def _paired(ids: list[str], value: Any) -> list[tuple[str, Any]]:
+    """One decision is for the first call alone, so that a page which shows one call never approves thirty."""
+    is_list = isinstance(value, Mapping) and "type" not in value and isinstance(value.get("decisions"), list)
+    given = value["decisions"] if is_list else [value]
+    if not ids:
+        raise stale()
+    if len(given) not in (1, len(ids)):
+        each = f", or one for each of the {len(ids)} calls" if ids[1:] else ""
+        raise InvalidInput(f'"decisions" must hold one, for the first call{each}, and not {len(given)}.')
+    return list(zip(ids, given, strict=False))
+
+
+def _answer(gate: Gate, questions: Sequence[Interrupt], resume: Any) -> dict[str, Any]:
+    """Checked here, as LangGraph stores an answer before the read sees it."""
+    if isinstance(resume, Answer):
+        resume = {resume.id: resume.value}
+    elif not _is_keyed(resume):
+        resume = {questions[0].id: resume}
+    question = next((question for question in questions if question.id in resume), None)
+    if question is None:
+        raise StaleConfirmation("That question is not waiting on this thread: it was answered, or set aside.")
+    value, limit = resume[question.id], gate.policy.limits.argument_chars
+    if json_length(value) > limit or storable(value) != value:
+        raise InvalidInput(f"An answer must be valid JSON of at most {limit:,} characters.")
+    if isinstance(schema := question.response_schema, dict):
+        try:
+            SchemaArguments({"properties": {"answer": schema}, "$defs": schema.get("$defs", {})}).validate(
+                {"answer": value}
+            )
+        except BadArguments as error:
+            raise InvalidInput(f"The answer does not fit the question ({error}).") from None
+    return {question.id: value}
+
+
+async def _pauses(gate: Gate, saver: BaseCheckpointSaver[Any], checkpoint_id: str | None) -> list[Interrupt]:
+    """The interrupts that a checkpoint of the outermost graph is waiting on."""
+    config: RunnableConfig = {"configurable": {"thread_id": gate.thread_id, "checkpoint_ns": ""}}
+    config["configurable"].update({"checkpoint_id": checkpoint_id} if checkpoint_id else {})
+    stored = await gate.io.either(saver.get_tuple, saver.aget_tuple, config)
+    writes = (value for _, channel, value in (stored and stored.pending_writes) or () if channel == INTERRUPT)
+    return [pause for value in writes for pause in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _drop_bare_values() -> bool:
+    """Take what the parent's task holds for an `interrupt()`, so that no read's question gets it for an answer."""
+    taken = False
+    try:
+        while True:
+            interrupt(None)
+            taken = True
+    except GraphInterrupt:
+        return taken
+
+
+def _keyed_by_confirmation(gate: Gate, resume: Any) -> bool:
+    return isinstance(resume, dict) and any(record.confirmation_id in resume for record in gate.pending)
+
+
+def _is_keyed(resume: Any) -> bool:
+    return isinstance(resume, dict) and bool(resume) and all(isinstance(k, str) and len(k) == 32 for k in resume)
