@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from typing import Annotated
 
 import httpx2
@@ -72,13 +73,31 @@ def test_a_visitor_is_refused_where_headers_are_needed(app):
     assert Assistant(app, headers=bearer).run("get_contact", None, id="1") == "refused"
 
 
-def test_a_check_takes_the_arguments_by_name(app):
+def test_checks_take_the_arguments_by_name_and_add_up(app):
     def not_ada(name: str | None, user: User):
         if name == "Ada":
             raise ActionError(f"Not for {user.id}.")
 
-    api = Assistant(app, headers=bearer, rules={"change_contact": {"check": not_ada}})
-    assert [api.run("change_contact", id=1, **args) for args in ({"name": "Ada"}, {})] == ["refused", "done"]
+    def not_seven(id: int):
+        if id == 7:
+            raise ActionError("Not that one.")
+
+    api = Assistant(app, headers=bearer, rules={"change_contact": {"check": not_ada}, "contacts": {"check": not_seven}})
+    calls = [{"id": 1, "name": "Ada"}, {"id": 7}, {"id": 1}]
+    assert [api.run("change_contact", **args) for args in calls] == ["refused", "refused", "done"]
+
+
+def test_a_write_that_times_out_is_unknown_and_is_not_cut_short():
+    app, may_end, ended = FastAPI(), threading.Event(), threading.Event()
+
+    @app.post("/pay")
+    async def pay():
+        await asyncio.to_thread(may_end.wait, 30)
+        ended.set()
+
+    assert Assistant(app, rules={"pay": {"timeout": timedelta(seconds=0.3)}}).run("pay") == "unknown"
+    may_end.set()
+    assert ended.wait(30)
 
 
 def test_a_value_cannot_reach_a_hidden_route():

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import socket
+from datetime import timedelta
 
 import pytest
 from support.apis import SAM, TOKEN, Assistant, bearer, described, taking
@@ -74,6 +75,12 @@ def test_the_answer_decides_the_outcome_with_no_retry_or_redirect(api, server, s
     server.answers += [status if callable(status) else (status, b"", {"Location": f"{server.url}/other"})] * 2
     assert (api.run("save", id="7"), api.run("read", id="7")) == (write, read)
     assert [sent.target for sent in server.requests] == ["/v1/notes/7"] * 2
+
+
+def test_silence_after_sending_makes_a_write_unknown(server, do):
+    server.answers.append(lambda handler: handler.rfile.read())
+    api = Assistant(NOTES, base_url=server.url, rules={"*": {"timeout": timedelta(seconds=0.2)}})
+    assert api.run("save", SAM, do, id="7") == "unknown" and len(server.requests) <= 1
 
 
 def test_a_connection_that_was_never_made_is_failed():
