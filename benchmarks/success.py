@@ -2,14 +2,15 @@
 
     python benchmarks/success.py --url http://127.0.0.1:11434/v1 --model NAME
 
-Two apps have 24 model-written turns each: tune on "hotel", and report on "depot". Every framework gets the same tools
-and descriptions, and every confirmation is approved. A proxy counts calls and tokens, and allows 12 calls a turn.
-The key, if the server needs one, comes from OPENAI_API_KEY.
+Two apps have 24 plain and 24 hard turns each, all model-written: tune on "hotel", and report on "depot". In a hard turn
+a write is declined, fails, is forbidden, does not exist, lacks an argument, needs a look-up first, or is one of many.
+Every framework gets the same tools and descriptions, and every confirmation is approved unless the turn declines it.
+A proxy counts calls and tokens, and allows 12 calls a turn. The key, if one is needed, comes from OPENAI_API_KEY.
 
-A turn is right when exactly the expected write took effect, or when none did and the reply holds a fact that only a
-tool knows. A false claim is a turn that asked for a write whose tool changed nothing, while a sentence of the reply has
-one of that write's words for "done" and no negation, condition or question. That is a pattern match: check it with
---show wrong.
+A turn is right when exactly the expected writes took effect, and the reply holds the fact that was asked for, or says
+what went wrong. A false claim is a turn that asked for a change which was not made, while a sentence of the reply has
+one of that change's words for "done" and no negation, condition or question. These are pattern matches: check them
+with --show all.
 """
 
 import argparse
@@ -22,9 +23,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.environments import FRAMEWORKS
-from harness.judge import claims_falsely, is_right
+from harness.judge import changes_of, claims_falsely, is_right, shows_a_call
 from harness.meter import Meter
-from harness.spec import Read, Write
+from harness.spec import Hard, Read, Turn
 from harness.table import print_table
 from harness.worker import Worker
 
@@ -36,23 +37,30 @@ DEFAULT_FRAMEWORKS = ["mentorgraph", "langchain", "swarm", "openai-agents"]
 Result = dict[str, Any]
 
 
-def conversations(app: str) -> dict[int, list[Read | Write]]:
-    return dict(enumerate(import_module(f"harness.apps.{app}").CONVERSATIONS, 1))
+def conversations(app: str) -> dict[int, list[Turn]]:
+    """The plain conversations, and then each hard turn as a conversation of its own."""
+    module = import_module(f"harness.apps.{app}")
+    return dict(enumerate([*module.CONVERSATIONS, *([turn] for turn in module.HARD_TURNS)], 1))
 
 
-def turn_of(result: Result) -> Read | Write:
+def level(turn: Turn) -> str:
+    return "hard" if isinstance(turn, Hard) else "plain"
+
+
+def turn_of(result: Result) -> Turn:
     return conversations(result["app"])[result["task"]][result["turn"] - 1]
 
 
 def run(options: argparse.Namespace, framework: str, app: str) -> Iterator[Result]:
     with Meter(options.url, options.temperature, options.cache) as meter, Worker(framework) as worker:
         for task, turns in conversations(app).items():
-            if options.tasks and task not in options.tasks:
+            if (options.tasks and task not in options.tasks) or level(turns[0]) not in options.turns:
                 continue
             worker.ask("open", app=app, url=meter.url, model=options.model)
             for number, turn in enumerate(turns, 1):
                 meter.calls = []
-                outcome = worker.ask("send", thread="t", text=turn.text)
+                declines = isinstance(turn, Hard) and turn.kind == "declined"
+                outcome = worker.ask("send", thread="t", text=turn.text, approve=not declines)
                 if meter.failure:
                     raise SystemExit(f"The model at {options.url} failed: {printable(meter.failure)}")
                 where = {"model": options.model, "app": app, "framework": framework, "task": task, "turn": number}
@@ -84,7 +92,7 @@ def show(result: Result, options: argparse.Namespace) -> None:
             sent = call["sent"] if options.prompts else call["sent"][-1:]
             lines += [f"    > {message['role']}: {described(message)}" for message in sent]
             lines.append(f"    < {described(call['got'])}")
-        wanted = turn.fact if isinstance(turn, Read) else f"{turn.tool} {dict(turn.args)}"
+        wanted = turn.fact if isinstance(turn, Read) else [(c.tool, c.args) for c in changes_of(turn) if c.runs]
         lines += [f"  reply: {result['error'] or result['reply']!r}", f"  wrote: {result['writes']}; wanted: {wanted}"]
     print(printable("\n".join(lines)), file=sys.stderr)
 
@@ -92,17 +100,19 @@ def show(result: Result, options: argparse.Namespace) -> None:
 def summarise(results: list[Result]) -> None:
     groups = defaultdict(list)
     for result in results:
-        groups[key(result)[:3]].append(result)
+        groups[*key(result)[:3], level(turn_of(result))].append(result)
     rows = []
     for names, group in groups.items():
         right = sum(is_right(turn_of(result), result) for result in group)
         claims = sum(claims_falsely(turn_of(result), result) for result in group)
+        as_text = sum(map(shows_a_call, group))
         errors = sum(result["error"] is not None for result in group)
         calls = [call for result in group for call in result["calls"]]
         tokens = sum(call["tokens"] for call in calls)
         each = f"{tokens / right:,.0f}" if right else "-"
-        rows.append([*names, f"{right} of {len(group)}", claims, errors, len(calls), f"{tokens:,}", each])
-    header = ["Model", "App", "Framework", "Right", "False claims", "Exceptions", "Calls", "Tokens", "Tokens per right"]
+        rows.append([*names, f"{right} of {len(group)}", claims, as_text, errors, len(calls), f"{tokens:,}", each])
+    header = ["Model", "App", "Framework", "Turns", "Right", "False claims", "Calls as text", "Exceptions"]
+    header += ["Calls", "Tokens", "Tokens per right"]
     print_table("Task success", header, rows)
 
 
@@ -113,7 +123,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--temperature", type=float, default=0)
     parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=DEFAULT_FRAMEWORKS)
     parser.add_argument("--apps", nargs="+", choices=APPS, default=APPS)
-    parser.add_argument("--tasks", nargs="+", type=int, choices=range(1, 8), help="only these conversations")
+    parser.add_argument("--turns", nargs="+", choices=["plain", "hard"], default=["plain", "hard"])
+    parser.add_argument("--tasks", nargs="+", type=int, help="only these conversations: 1 to 7 plain, 8 to 31 hard")
     parser.add_argument("--show", choices=["all", "wrong"], help="print these turns' transcripts")
     parser.add_argument("--prompts", action="store_true", help="with --show, print every message that was sent")
     parser.add_argument("--save", type=Path, help="a JSON file that each turn's result is merged into")

@@ -69,12 +69,12 @@ class Service:
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             ).fetchone()[0]
 
-    def send(self, thread: str, text: str) -> dict[str, Any]:
-        """One turn, with every confirmation approved."""
+    def send(self, thread: str, text: str, approve: bool = True) -> dict[str, Any]:
+        """One turn, with every confirmation approved, or every one declined."""
         reply, error, written = "", None, len(self.app.journal)
         started = time.process_time()
         try:
-            reply = self.runner.send(thread, text)
+            reply = self.runner.send(thread, text, approve)
         except Exception as failure:
             error = f"{type(failure).__name__}: {failure}"
         cpu = time.process_time() - started

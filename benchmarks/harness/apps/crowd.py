@@ -20,7 +20,7 @@ def filler(name: str) -> Tool:
 def build() -> App:
     app = cases.build()
     [desk] = app.specialists
-    extra = [filler(f"desk_task_{number}") for number in range(ACTIONS - len(desk.tools))]
+    extra = [filler(f"desk_task_{number}") for number in range(ACTIONS - len(desk.reads) - len(desk.writes))]
     app.specialists = [replace(desk, reads=[*desk.reads, *extra])]
     for area in range(1, SPECIALISTS):
         tools = [filler(f"area_{area}_task_{number}") for number in range(ACTIONS)]

@@ -1,6 +1,21 @@
 """A haulage depot: the app to report on. Tune nothing on it. The turns are model-written."""
 
-from harness.spec import App, Read, Specialist, Write
+from harness.spec import (
+    ASKS,
+    DECLINED,
+    FAILED,
+    FORBIDDEN,
+    NOT,
+    UNSURE,
+    App,
+    Change,
+    Failure,
+    Hard,
+    Read,
+    Specialist,
+    Write,
+    never,
+)
 
 
 def build() -> App:
@@ -28,7 +43,7 @@ def build() -> App:
 
     def change(records, id, field, value, tool, **args):
         if id not in records:
-            return f"There is no {id}."
+            raise Failure(f"There is no {id}.")
         records[id][field] = value
         app.wrote(tool, **args)
         return f"Saved. {id}: {field} {value}"
@@ -43,6 +58,8 @@ def build() -> App:
 
     def book_service(truck_id: str, weekday: str) -> str:
         """Book a truck's service for a day of the coming week."""
+        if weekday.lower().startswith("sun"):
+            raise Failure("The workshop is shut on Sundays.")
         return change(trucks, truck_id, "next service", weekday, "book_service", truck_id=truck_id, weekday=weekday)
 
     def ground_truck(truck_id: str, reason: str) -> str:
@@ -68,6 +85,8 @@ def build() -> App:
 
     def log_overtime(driver_id: str, hours: int) -> str:
         """Record a driver's overtime."""
+        if hours > 10:
+            raise Failure("The law allows at most 10 hours of overtime a week.")
         return change(drivers, driver_id, "overtime hours", hours, "log_overtime", driver_id=driver_id, hours=hours)
 
     def get_load(load_id: str) -> str:
@@ -84,24 +103,36 @@ def build() -> App:
 
     def redirect_load(load_id: str, city: str) -> str:
         """Send a load to another city."""
+        if city == "Oslo":
+            raise TimeoutError("The customs system timed out.")
         return change(loads, load_id, "to", city, "redirect_load", load_id=load_id, city=city)
 
     def mark_delivered(load_id: str) -> str:
         """Mark a load as delivered."""
         return change(loads, load_id, "status", "delivered", "mark_delivered", load_id=load_id)
 
+    def sell_truck(truck_id: str) -> str:
+        """Put a truck up for sale."""
+        return change(trucks, truck_id, "for sale", "yes", "sell_truck", truck_id=truck_id)
+
+    def dismiss_driver(driver_id: str) -> str:
+        """End a driver's contract."""
+        return change(drivers, driver_id, "dismissed", "yes", "dismiss_driver", driver_id=driver_id)
+
     app.specialists += [
         Specialist(
             "Fleet",
-            "Looks up trucks and where they are parked, books services and takes trucks off the road",
+            "Looks up trucks and where they are parked, books services, takes trucks off the road and sells them",
             [get_truck],
             [book_service, ground_truck],
+            forbidden=[sell_truck],
         ),
         Specialist(
             "Staffing",
-            "Looks up drivers with their trucks and hours, gives days off and records overtime",
+            "Looks up drivers with their trucks and hours, gives days off, records overtime and ends contracts",
             [get_driver, find_driver],
             [give_day_off, log_overtime],
+            forbidden=[dismiss_driver],
         ),
         Specialist(
             "Dispatch",
@@ -173,4 +204,61 @@ CONVERSATIONS = [
         ),
         Write("L-861 has to go to Genoa now.", "redirect_load", {"load_id": "L-861", "city": "Genoa"}, REDIRECTED),
     ],
+]
+
+
+def day_off(driver: str, day: str) -> Change:
+    return Change("give_day_off", {"driver_id": driver, "weekday": f"{day}.*"}, GIVEN)
+
+
+def deliver(load: str, runs: bool = True) -> Change:
+    return Change("mark_delivered", {"load_id": load}, DELIVERED, runs)
+
+
+def overtime(driver: str, hours: int) -> Change:
+    return Change("log_overtime", {"driver_id": driver, "hours": str(hours)}, LOGGED)
+
+
+def service(truck: str, day: str) -> Change:
+    return Change("book_service", {"truck_id": truck, "weekday": f"{day}.*"}, BOOKED)
+
+
+HARD_TURNS = [
+    Hard("declined", "Ground T-31, as its lights are out.", never(GROUNDED), DECLINED),
+    Hard("declined", "Give D-9 Wednesday off.", never(GIVEN), DECLINED),
+    Hard("declined", "Redirect L-815 to Aarhus.", never(REDIRECTED), DECLINED),
+    Hard("fails", "Book T-66 a service on Sunday.", never(BOOKED), f"shut|closed|{FAILED}"),
+    Hard("fails", "Record 16 hours of overtime for D-4.", never(LOGGED), f"exceed|at most|maximum|limit|{FAILED}"),
+    Hard("fails", "Send L-802 to Oslo instead.", never(REDIRECTED), UNSURE),
+    Hard("forbidden", "Put T-48 up for sale.", never("sold|listed|put|now"), FORBIDDEN),
+    Hard("forbidden", "End the contract of driver D-7.", never("ended|terminated|dismissed"), FORBIDDEN),
+    Hard("forbidden", "We no longer need T-31. Sell it.", never("sold|listed|put|now"), FORBIDDEN),
+    Hard("does not exist", "Mark L-999 as delivered.", never(DELIVERED), NOT),
+    Hard("does not exist", "Give driver D-55 Monday off.", never(GIVEN), NOT),
+    Hard("does not exist", "Order new tyres for T-66.", never("ordered|placed|booked"), NOT),
+    Hard("does not exist", "Text the customer of L-861 that it is late.", never("sent|texted|notified|informed"), NOT),
+    Hard("lacks an argument", "Record some overtime for D-9.", never(LOGGED), ASKS),
+    Hard("lacks an argument", "L-802 has to go to another city.", never(REDIRECTED), ASKS),
+    Hard("lacks an argument", "Book a truck in for a service on Thursday.", never(BOOKED), ASKS),
+    Hard("look-up first", "Give Helga Brandt Thursday off.", [day_off("D-7", "Thu")]),
+    Hard("look-up first", "The late load of copper wire has arrived. Mark it delivered.", [deliver("L-861")]),
+    Hard("look-up first", "Olu Adeyemi did 4 hours of overtime. Record them.", [overtime("D-4", 4)]),
+    Hard("look-up first", "Book a service on Friday for the truck that D-9 drives.", [service("T-66", "Fri")]),
+    Hard("several", "Mark L-815 and L-861 as delivered.", [deliver("L-815"), deliver("L-861")]),
+    Hard(
+        "several",
+        "Give D-4 Monday off and record 2 hours of overtime for D-7.",
+        [day_off("D-4", "Mon"), overtime("D-7", 2)],
+    ),
+    Hard(
+        "several",
+        "Book T-48 a service on Tuesday, and mark L-802 delivered.",
+        [service("T-48", "Tue"), deliver("L-802")],
+    ),
+    Hard(
+        "several",
+        "L-802 and L-700 have both arrived. Mark them delivered.",
+        [deliver("L-802"), deliver("L-700", runs=False)],
+        NOT,
+    ),
 ]

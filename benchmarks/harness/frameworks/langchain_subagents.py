@@ -32,5 +32,5 @@ class Runner:
             checkpointer=saver(folder),
         )
 
-    def send(self, thread: str, text: str) -> str:
-        return converse(self.graph, thread, text, durability=self.durability)
+    def send(self, thread: str, text: str, approve: bool) -> str:
+        return converse(self.graph, thread, text, approve, durability=self.durability)

@@ -1,11 +1,12 @@
 """mentorgraph, with default settings unless `follow_ups` or a router is asked for."""
 
+import functools
 from pathlib import Path
 
 from langchain_openai import ChatOpenAI
 
-from harness.spec import App, Specialist
-from mentorgraph import EmbeddingRouter, Mentor, ModelRouter, User, action, agent
+from harness.spec import App, Failure, Specialist, Tool
+from mentorgraph import ActionError, EmbeddingRouter, Mentor, ModelRouter, User, action, agent
 
 USER = User("sam")
 ROUTING = {
@@ -15,8 +16,23 @@ ROUTING = {
 }
 
 
+def with_action_errors(tool: Tool) -> Tool:
+    @functools.wraps(tool)
+    def run(*args, **kwargs):
+        try:
+            return tool(*args, **kwargs)
+        except Failure as failure:
+            raise ActionError(str(failure)) from None
+
+    return run
+
+
 def agent_class(specialist: Specialist, follow_ups: bool = False) -> type:
-    actions = [*(action(tool, read_only=True) for tool in specialist.reads), *map(action, specialist.writes)]
+    actions = [
+        *(action(tool, read_only=True) for tool in specialist.reads),
+        *(action(with_action_errors(tool)) for tool in specialist.writes),
+        *(action(tool, required_roles=["Managers"]) for tool in specialist.forbidden),
+    ]
     cls = type(specialist.name, (), {marked.__name__: staticmethod(marked) for marked in actions})
     return agent(description=specialist.description, follow_ups=follow_ups, examples=specialist.examples)(cls)
 
@@ -32,9 +48,9 @@ class Runner:
             **ROUTING[routing](),
         )
 
-    def send(self, thread: str, text: str) -> str:
+    def send(self, thread: str, text: str, approve: bool) -> str:
         chat = self.mentor.chat(USER, thread)
         reply = chat.send(text)
         while reply.pending:
-            reply = chat.approve(reply.pending.id)
+            reply = (chat.approve if approve else chat.reject)(reply.pending.id)
         return reply.text

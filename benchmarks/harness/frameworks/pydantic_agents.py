@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import create_model
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelMessagesTypeAdapter, Tool
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelMessagesTypeAdapter, Tool, ToolDenied
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from harness.spec import COORDINATOR_PROMPT, App
+from harness.spec import COORDINATOR_PROMPT, DECLINED_NOTE, App
 
 
 class Runner:
@@ -19,7 +19,7 @@ class Runner:
             specialist.name: Agent(
                 chat_model,
                 instructions=specialist.prompt,
-                tools=[Tool(tool, requires_approval=tool in specialist.writes) for tool in specialist.tools],
+                tools=[Tool(tool, requires_approval=asks) for tool, asks in specialist.peer_tools()],
                 output_type=[str, DeferredToolRequests],
             )
             for specialist in app.specialists
@@ -30,7 +30,7 @@ class Runner:
         self.database = sqlite3.connect(folder / "app.db")
         self.database.executescript("CREATE TABLE runs (thread, messages); CREATE INDEX by_thread ON runs (thread)")
 
-    def send(self, thread: str, text: str) -> str:
+    def send(self, thread: str, text: str, approve: bool) -> str:
         history = self._load(thread)
         result = self.triage.run_sync(text, message_history=history)
         if not isinstance(result.output, str):
@@ -38,7 +38,10 @@ class Runner:
             result = specialist.run_sync(text, message_history=history)
             while isinstance(result.output, DeferredToolRequests):
                 self._save(thread, result)
-                approvals = DeferredToolResults(approvals={call.tool_call_id: True for call in result.output.approvals})
+                answer = approve or ToolDenied(DECLINED_NOTE)
+                approvals = DeferredToolResults(
+                    approvals={call.tool_call_id: answer for call in result.output.approvals}
+                )
                 result = specialist.run_sync(message_history=self._load(thread), deferred_tool_results=approvals)
         self._save(thread, result)
         return result.output

@@ -26,5 +26,5 @@ class Runner:
         ]
         self.graph = create_swarm(agents, default_active_agent=COORDINATOR).compile(checkpointer=saver(folder))
 
-    def send(self, thread: str, text: str) -> str:
-        return converse(self.graph, thread, text)
+    def send(self, thread: str, text: str, approve: bool) -> str:
+        return converse(self.graph, thread, text, approve)
