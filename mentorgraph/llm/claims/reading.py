@@ -1,0 +1,171 @@
+"""Finds the claims in a reply, sentence by sentence, leaving out questions, offers, conditions and negations."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from mentorgraph.llm.claims.claim import CURRENCIES, Claim
+from mentorgraph.llm.claims.clauses import AUXILIARIES, CELL_BREAKS, MODALS, Clause, clauses
+from mentorgraph.llm.claims.forms import DETERMINERS, Form, Found, find_form
+from mentorgraph.llm.claims.words import id_key, is_id, is_past, stem, tokens, word_set
+
+_CONDITIONS = word_set("if once when whenever after before until unless whether assuming provided soon upon suppose")
+_PLANS = MODALS | _CONDITIONS | word_set("proposed plan please about")
+_DOUBTS = (MODALS | _CONDITIONS) | word_set(
+    "not no never nothing none neither nor nobody cannot unable without maybe perhaps possibly unclear unsure unknown "
+    "want wants like need needs ensure sure verify check said says mentioned wrote claims thought mistakenly "
+    "incorrectly wrongly how why please"
+)
+_HABITS = word_set("usually typically normally generally always often automatically only within every still currently")
+_QUESTION_STARTS = AUXILIARIES | word_set("what which who how why when where anything any want need")
+_NOT_DONE = word_set("not no failed error pending declined rejected refused still unchanged skipped open unknown")
+_NO_DOUBT = re.compile(r"\b(?:i|we) can confirm\b|\bplease (?:note|be \w+)|^sure\b|\bno longer\b|\bmay \d")
+_ITEM = re.compile(r"\s*(?:[-*+\u2022]|\d{1,3}[.)])\s")
+_TABLE_RULE = re.compile(r"\s*\|?\s*:?---")
+_QUOTE_MARK = re.compile('["\u201c\u201d]')
+_DRAFT = re.compile(r"\b(?:draft|template|wording|example|suggested \w+|could (?:say|send|write))\b.{0,80}:\W*$", re.I)
+
+
+class ClaimReader:
+    """Reads one reply's sentences in order, since a list item or a table's row leans on the lines above it.
+
+    Args:
+        app_verbs: The stems of the verbs of the app's writes.
+        nouns: The stems of words after which a plain number is an id, as in "order 12".
+    """
+
+    def __init__(self, app_verbs: frozenset[str], nouns: frozenset[str]) -> None:
+        self._verbs, self._nouns = app_verbs, nouns
+        self._starts_line = True
+        self._in_code = self._in_quote = self._in_table = self._in_draft = self._in_item = self._in_citation = False
+        self._heading: Claim | None = None
+        self._heading_is_plan = False
+
+    def read(self, sentence: str) -> list[Claim]:
+        starts_line, self._starts_line = self._starts_line, sentence.endswith("\n")
+        if starts_line:
+            self._start_line(sentence)
+        if self._in_code or self._in_citation or self._in_draft:
+            return []
+        words = tokens(self._unquoted(_ITEM.sub("", sentence, count=1) if _ITEM.match(sentence) else sentence))
+        if not words or (words[0] == "|" and not self._in_table and not any(map(is_id, words))):
+            return []
+        claims = list(self._claims(words))
+        if not sentence.rstrip(" \n*_").endswith((".", "!")):  # a title, such as "Updated details"
+            claims = [
+                claim for claim in claims if claim.at or claim.form != "state" or claim.ids or len(claim.words) < 2
+            ]
+        if not self._in_item:
+            is_heading = words[-1] == ":"
+            self._heading = claims[-1] if claims and is_heading else None
+            self._heading_is_plan = is_heading and not claims and not _PLANS.isdisjoint(words)
+            self._in_draft = not claims and bool(_DRAFT.search(sentence[-200:]))
+        elif self._heading_is_plan:
+            return [claim for claim in claims if claim.form in ("act", "event")]
+        elif self._heading and starts_line and not claims and _NOT_DONE.isdisjoint(words):
+            ids = self._first_ids(words[:3]) and self._first_ids(words)
+            return [replace(self._heading, ids=ids)] if ids and AUXILIARIES.isdisjoint(words) else []
+        return claims
+
+    def _start_line(self, sentence: str) -> None:
+        line = sentence.lstrip()
+        self._in_code ^= line.count("```") % 2 == 1 and line.startswith("```")
+        self._in_citation, self._in_quote = line.startswith(">"), False
+        self._in_table = bool(_TABLE_RULE.match(line)) or (self._in_table and "|" in line)
+        self._in_item = bool(_ITEM.match(line)) or line.startswith("|")
+
+    def _unquoted(self, sentence: str) -> str:
+        """The sentence without other people's words. A short quotation, such as "Closed", is a value, and stays."""
+        kept = []
+        for index, part in enumerate(_QUOTE_MARK.split(sentence)):
+            self._in_quote ^= index > 0
+            if not self._in_quote or part.count(" ") < 2:
+                kept.append(part)
+        return " ".join(kept)
+
+    def _claims(self, words: list[str]) -> Iterator[Claim]:
+        parts = clauses(words)
+        if "?" in words[-3:]:
+            asks = (index for index, clause in enumerate(parts) if clause.words[0] in _QUESTION_STARTS)
+            parts = parts[: next(asks, -1)]
+        is_conditional = is_doubted = False
+        before: Form | None = None
+        known_ids = frozenset[str]()
+        for index, clause in enumerate(parts):
+            is_doubted = is_doubted and clause.opener == ["and"] and clause.words[0] not in ("i", "we")
+            found = find_form(clause, self._verbs, before)
+            lead = clause.words[: found.at] if found else clause.words
+            is_doubted |= _is_doubtful(lead)
+            is_conditional |= clause.words[0] in _CONDITIONS
+            ids = self._subject_ids(clause.words, found)
+            if found and not is_doubted and not _is_no_report(found, clause, parts[index + 1 : index + 2]):
+                if found.form in ("act", "event") or not is_conditional:
+                    is_about_last = (found.at == 0 and DETERMINERS.isdisjoint(clause.words[:2])) or not {
+                        "it",
+                        "them",
+                        "they",
+                    }.isdisjoint(clause.words)
+                    about = ids or self._first_ids_after_label(parts, index) or (known_ids if is_about_last else ids)
+                    yield Claim(found.form, found.verb, about, tuple(clause.words), found.at)
+                before = found.form if found.verb else None
+            else:
+                is_own_past = clause.words[0] in ("i", "we") and not is_doubted and any(map(is_past, clause.words))
+                before = "act" if is_own_past or clause.words[:3] == ["i", "have", "found"] else None
+            is_later_cell = known_ids and clause.opener == ["|"]
+            known_ids = known_ids if is_later_cell else ids or known_ids
+
+    def _first_ids_after_label(self, parts: list[Clause], index: int) -> frozenset[str]:
+        """The ids in "I closed these: C-1 and C-2"."""
+        following = parts[index + 1 : index + 2]
+        is_list = following and following[0].opener == [":"] and AUXILIARIES.isdisjoint(following[0].words)
+        return self._first_ids(following[0].words) if is_list else frozenset()
+
+    def _subject_ids(self, words: list[str], found: Found | None) -> frozenset[str]:
+        return (
+            (self._first_ids(words[: found.at]) or self._first_ids(words[found.at :]))
+            if found
+            else self._first_ids(words)
+        )
+
+    def _first_ids(self, words: list[str]) -> frozenset[str]:
+        """The first id, with those that are listed beside it. A later one only describes: "as a duplicate of C-2"."""
+        ids: set[str] = set()
+        for index, word in enumerate(words):
+            last = words[index - 1] if index else ""
+            is_ordinal = len(word) == 1 and words[index + 1 : index + 2] == [":"]
+            is_listed = last in (",", "and") and bool(ids) and words[index - 2].isdigit()
+            is_numbered = (
+                word.isdigit() and not is_ordinal and (is_listed or (stem(last) in self._nouns and not is_past(last)))
+            )
+            if is_id(word) or (is_numbered and CURRENCIES.isdisjoint(words[index + 1 : index + 2])):
+                ids.add(id_key(word))
+            elif ids and word not in (",", "and", "also", "as", "well") and stem(word) not in self._nouns:
+                break
+        return frozenset(ids)
+
+
+def _is_doubtful(lead: list[str]) -> bool:
+    """Whether the words before a verb deny it, wish for it or put it off. "Your check" and "I can confirm" do not."""
+    words = _NO_DOUBT.sub("", " ".join(lead)).split()
+    return words[:1] == ["to"] or any(
+        word in _DOUBTS and last not in ("a", "the", "your") for last, word in pairwise(["", *words])
+    )
+
+
+def _is_no_report(found: Found, clause: Clause, following: list[Clause]) -> bool:
+    """Whether it is a rule ("fees are paid monthly"), a label ("Amount paid: 5") or a denial ("I paid nothing")."""
+    words, after = clause.words, clause.words[found.at + 1 :]
+    if after[:1] in (["no"], ["nothing"], ["none"], ["neither"]) or "nobody" in after[:2]:
+        return True
+    if found.form in ("act", "event"):
+        return False
+    if words[0] in ("since", "as") or words[-2:] == ["the", "moment"] or clause.opener[-1:] == ["because"]:
+        return True
+    if not (_HABITS.isdisjoint(words) and _CONDITIONS.isdisjoint(after)):
+        return found.form != "done" or not _CONDITIONS.isdisjoint(after)
+    if following and following[0].opener == [":"] and found.form == "state" and AUXILIARIES.isdisjoint(words):
+        return len(words) > 1 and not is_id(following[0].words[0]) and not any(map(is_id, words))
+    is_definite = not DETERMINERS.isdisjoint(words[:2]) or any(is_id(word) or word.isdigit() for word in words)
+    is_plural = "are" in words[: found.at] and "and" not in words[: found.at]
+    return is_plural and not is_definite and CELL_BREAKS.isdisjoint(clause.opener)
