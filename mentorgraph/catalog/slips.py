@@ -10,7 +10,7 @@ _MAX_LITERAL_CHARS = 10_000
 
 
 def as_meant(value: Any, schema: Any, root: dict[str, Any]) -> Any:
-    """The value, less its slips: JSON inside a string, one item for a list of them, or a choice in the wrong case.
+    """The value, less its slips: JSON inside a string, one item for a list or the reverse, or a choice in the wrong case.
 
     Args:
         value: Plain JSON, which is not changed.
@@ -67,7 +67,10 @@ def _property(name: str, options: list[dict[str, Any]]) -> dict[str, Any]:
 def _of_wanted_type(value: Any, options: list[dict[str, Any]]) -> Any:
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError, TypeError):
-            if _fitting(parsed := _parse(value.strip()), options):
+            parsed = _parse(value.strip())
+            if isinstance(parsed, str):  # encoded twice
+                return _of_wanted_type(parsed, options)
+            if _fitting(parsed, options):
                 return parsed
             if isinstance(parsed, dict):
                 value = parsed
@@ -75,6 +78,8 @@ def _of_wanted_type(value: Any, options: list[dict[str, Any]]) -> Any:
         if isinstance(value, str) and (not _is_one_word(value) or value.lower() in ("null", "none")):
             return value
     wanted = set[str]().union(*map(_types, options)) - {"null"}
+    if wanted == {"object"} and isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        return value[0]
     return [value] if wanted == {"array"} and value not in (None, {}) else value
 
 
