@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -142,6 +143,9 @@ def test_a_confirmation_that_shows_nulls_as_0_1_did_is_approved_and_edited_witho
         (Line | None, "{'sku': 'S-1', 'note': None}", Line(sku="S-1")),
         (list[Line], ['{"sku": "S-1"}'], [Line(sku="S-1")]),
         (list[Line], {"sku": "S-1"}, [Line(sku="S-1")]),
+        (Line, [{"sku": "S-1"}], Line(sku="S-1")),
+        (Line, json.dumps('{"sku": "S-1"}'), Line(sku="S-1")),
+        (Line, [{"sku": "S-1"}, {"sku": "S-2"}], None),
         (list[int], "[1, 2]", [1, 2]),
         (list[str], "S-1", ["S-1"]),
         (Literal["open", "closed"], "Open", "open"),
@@ -210,3 +214,13 @@ def test_each_kind_of_tool_gets_its_arguments(do):
         assert "heard it" in told(run(do, call("echo", text="it"), actions=[item])[1])
     assert counter.heard == "it"
     assert "IT" in told(run(do, call("echo", __arg1="it"), actions=[Tool("echo", str.upper, "Echo")])[1])
+
+
+def test_an_edit_through_the_gate_does_not_validate_other_values_twice(do):
+    seen = []
+    model = ScriptedModel([call("change", value={"sku": "a", "cents": 5}), "Done."])
+    with Mentor(model, actions=[taking(Line, seen)]) as mentor:
+        chat = mentor.chat(SAM)
+        pending = do(chat.send, "Go").pending
+        do(chat.approve, pending.id, {"value": {**pending.args["value"], "sku": "b"}})
+    assert (seen[0].sku, seen[0].cents) == ("b", 500)

@@ -12,7 +12,19 @@ from langchain_core.tools import InjectedToolArg, InjectedToolCallId, Structured
 from support.desk import outcomes
 from support.one_call import directly, parameters, run, told
 
-from mentorgraph import CallContext, Confirm, DefinitionError, Injected, InvalidInput, Mentor, User, action, agent
+from mentorgraph import (
+    AccessDenied,
+    CallContext,
+    Confirm,
+    DefinitionError,
+    Injected,
+    InvalidInput,
+    Mentor,
+    StaleConfirmation,
+    User,
+    action,
+    agent,
+)
 from mentorgraph.catalog.build import build_catalog
 from mentorgraph.testing import ScriptedModel, call
 
@@ -181,3 +193,47 @@ def test_progress_takes_text_and_a_fraction():
         with pytest.raises(InvalidInput):
             context.progress(*bad)
     assert heard == [("Started", None), ("Ended", 1.0)]
+
+
+def test_checks_add_up_and_the_apps_come_first(do):
+    heard = []
+
+    def noting(name):
+        return lambda: heard.append(name)
+
+    def for_every_action(context: CallContext, value=None):
+        heard.append((context.action, value))
+
+    class Base:
+        @action(check=[noting("a"), noting("b")], requires_confirmation=False)
+        def act(self, value: int):
+            """Act."""
+
+    class Child(Base):
+        @action(check=noting("override"), read_only=True)
+        def act(self, value: int):
+            """Act."""
+
+    again = action(Child().act, check=noting("again"), read_only=True)
+    assert outcomes(run(do, call("act", value=1), actions=[again], check=for_every_action)[0]) == [("act", "done")]
+    assert heard == [("act", 1), "a", "b", "override", "again"]
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        action(
+            action(taking(int), check=lambda: Confirm(approver_roles="A")), check=lambda: Confirm(approver_roles="B")
+        ),
+        action(action(taking(int), approver_roles="A"), approver_roles="B"),
+    ],
+)
+def test_marking_again_keeps_the_earlier_approvers(declared):
+    sam, model = User("sam"), ScriptedModel([call("act", value=1), "Done."])
+    with Mentor(model, actions=[declared], find_user=lambda id, tenant: sam) as mentor:
+        pending = mentor.chat(sam).send("Go").pending
+        for roles in (["A"], ["B"]):
+            with pytest.raises((AccessDenied, StaleConfirmation)):
+                mentor.approve(User("kim", roles), pending.id)
+        mentor.approve(User("kim", ["A", "B"]), pending.id)
+        assert [record.outcome for record in mentor.audit()] == ["done"]
