@@ -10,7 +10,7 @@ _MAX_LITERAL_CHARS = 10_000
 
 
 def as_meant(value: Any, schema: Any, root: dict[str, Any]) -> Any:
-    """The value, less its slips: JSON inside a string, one item for a list or the reverse, or a choice in the wrong case.
+    """The value, less its slips: JSON inside a string, a list for one item or the reverse, or the wrong case.
 
     Args:
         value: Plain JSON, which is not changed.
