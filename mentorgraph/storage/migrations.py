@@ -47,9 +47,7 @@ ALTER TABLE mentorgraph_calls ADD COLUMN running_until DOUBLE PRECISION NOT NULL
 """
 
 _FORMAT_2_REST = """
-UPDATE mentorgraph_calls SET second_person = 1 WHERE approvers <> '';
-CREATE INDEX mentorgraph_calls_second_person ON mentorgraph_calls (tenant, expires_at)
-    WHERE status = 'pending' AND second_person = 1;
+DROP TABLE mentorgraph_spent_resumes;
 UPDATE mentorgraph_calls SET running_until = t.lease_until FROM mentorgraph_threads t
     WHERE t.id = thread_id AND status = 'running';
 CREATE INDEX mentorgraph_calls_turn ON mentorgraph_calls (thread_id, turn_id);
