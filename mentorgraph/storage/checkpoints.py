@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import methodcaller
-from typing import Any, ClassVar
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
@@ -18,8 +18,6 @@ from mentorgraph.storage.savers import SaverAdapter
 @dataclass(eq=False)
 class Checkpointer(SaverAdapter):
     """Without a `lease`, as between runs, it only passes calls on."""
-
-    is_for_chat: ClassVar[bool] = False
 
     recent: RecentThreads | None = None
     lease: Lease | None = None
@@ -103,8 +101,6 @@ class Checkpointer(SaverAdapter):
 @dataclass(eq=False)
 class ChatCheckpointer(Checkpointer):
     """A chat shows nobody its state. So it shares the cached messages, and stores its whole run in one transaction."""
-
-    is_for_chat: ClassVar[bool] = True
 
     _held_back: list[Callable[[Any], Any]] | None = field(default_factory=list, init=False)
     """`None` once flushed, after which each store goes straight through."""
