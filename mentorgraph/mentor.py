@@ -126,7 +126,7 @@ class Mentor(Approvals, Operations):
         )
         self._app = App(
             policy=policy,
-            briefings=Briefings(catalog, router_model),
+            briefings=Briefings(catalog, router_model, limits or Limits()),
             replies=replies,
             has_model_router=router_model is not None,
             local_router=local_router,

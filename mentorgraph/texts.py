@@ -36,6 +36,7 @@ class Texts:
     nothing_done: str = "Nothing was changed."
     limit: str = "I stopped, as this request took too many steps."
     model_failed: str = "Sorry, I could not produce an answer."
+    model_refused: str = "Sorry, I cannot help with that request."
     try_again: str = "Please try again."
     truncated: str = "This answer was cut off before its end."
 

@@ -27,7 +27,7 @@ from mentorgraph.catalog.entries import (
 )
 from mentorgraph.catalog.hints import enclosing_scope
 from mentorgraph.catalog.marks import AGENT_MARK, AgentMark, as_checks
-from mentorgraph.catalog.models import chat_model, with_options
+from mentorgraph.catalog.models import chat_model
 from mentorgraph.catalog.services import Services
 from mentorgraph.catalog.teams import TEAM_MARK, read_team, review_mistakes
 from mentorgraph.errors import DefinitionError, suggest
@@ -185,8 +185,8 @@ class _Builder:
                 self.mistakes.append(f"{sender} hands off to {target!r}, which is not in agents. {hint}")
         if choice not in _TOOL_MODES and choice not in actions:
             raise DefinitionError(f"{where} forces {choice!r}, not one of its tools. {suggest(str(choice), actions)}")
-        model, options = with_options(chat_model(definition.model, where, self.model), definition.model_options)
-        return Agent(replace(definition, handoff_to=targets, tool_choice=choice, model_options=options), model, actions)
+        model = chat_model(definition.model, where, self.model)
+        return Agent(replace(definition, handoff_to=targets, tool_choice=choice), model, actions)
 
     def _find(self, reference: ToolReference) -> Action:
         for name in reference.names:

@@ -77,7 +77,7 @@ def _on_openai(name: str, where: str) -> BaseChatModel:
     if not name.strip():
         raise DefinitionError(f"{where}: the model's name is blank.")
     try:
-        return ChatOpenAI(model=name, stream_usage=True)
+        return ChatOpenAI(model=name)
     except OpenAIError as error:
         raise DefinitionError(
             f"{where}: the model {name!r} needs OPENAI_API_KEY. For a local server such as Ollama, "
@@ -98,19 +98,3 @@ def _on_another_provider(name: str, where: str) -> BaseChatModel:
     except Exception as error:  # each provider's package has errors of its own
         cause = str(error).split("\n\n")[0]
         raise DefinitionError(f"{where}: LangChain cannot build the model {name!r}. {cause}\n{local}") from error
-
-
-def with_options(model: BaseChatModel, options: Mapping[str, Any]) -> tuple[BaseChatModel, dict[str, Any]]:
-    """The model with an agent's options set on it, and those that must go with each request instead."""
-    if not options:
-        return model, {}
-    from langchain_openai.chat_models.base import BaseChatOpenAI
-
-    rest = dict(options)
-    inner = getattr(model, "runnable", getattr(model, "bound", model))  # inside with_fallbacks or bind
-    if isinstance(inner, BaseChatOpenAI):
-        if "top_k" in rest:  # OpenAI's client has no such argument, though compatible servers read it
-            rest["extra_body"] = {**(inner.extra_body or {}), "top_k": rest.pop("top_k")}
-        return model, rest
-    fields = {name: rest.pop(name) for name in options if name in type(model).model_fields}
-    return (model.model_copy(update=fields) if fields else model), rest

@@ -30,6 +30,7 @@ def reply_html(reply: Reply) -> str:
         *(parts.call(call.action, call.args, call.outcome) for call in reply.calls),
         *(parts.verdict(verdict) for verdict in reply.verdicts if not pending or verdict != pending.verdict),
         parts.answer(reply.agent, reply.text) if reply.text and not is_a_verdict else "",
+        *map(aside, reply.notices),
         parts.confirmation(pending) if pending else "",
         aside(_EARLY_STOPS.get(reply.stop_reason, "") + cost),
     )
@@ -63,6 +64,7 @@ def _steps(turn: Turn) -> Iterator[Markup]:
             yield from _calls(step)
         elif step is turn.reply:
             yield parts.answer(step.agent, text)
+            yield from map(aside, step.mark.notices)
         elif text and not step.discussion:
             yield aside(f"{step.agent or 'The host'}: {text}")
     yield from (parts.discussion(team, so_far, None, "") for team, so_far in said.items())

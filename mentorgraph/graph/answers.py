@@ -53,6 +53,7 @@ async def ask_agent(
         history_tokens=_history_tokens(app, name),
         speaks=speaks_to_user(app, name, turn),
         output=None if name == ROUTER else app.catalog.agents[name].definition.output,
+        texts=run.gate.texts,
         cue=cue,
         subject=subject,
     )
@@ -83,7 +84,8 @@ def own_message(text: str, mark: StepMark) -> AIMessage:
 
 def for_user(run: Run, message: AIMessage) -> AIMessage:
     """Note a message as the one that the user is given. If it ends the turn, it carries the library's notices."""
-    if step_mark(message).stop and (notices := run.notices()):
+    stop = step_mark(message).stop
+    if stop and (notices := [*run.notices(), *([run.gate.texts.truncated] if stop == "truncated" else [])]):
         message = remarked(message, notices=notices)
     run.answer = message
     return message

@@ -60,7 +60,7 @@ def speaker(app: App, user: User | None, discussion: Discussion | None) -> str |
 
 def _follow_up(app: App, user: User | None, previous: Turn | None) -> str | None:
     reply = previous.reply if previous else None
-    if reply and reply.mark.stop == "answered" and app.catalog.is_open(reply.agent, user):
+    if reply and reply.mark.stop in ("answered", "truncated") and app.catalog.is_open(reply.agent, user):
         agent = app.catalog.agents.get(reply.agent)
         return reply.agent if agent and agent.definition.follow_ups else None
     return None

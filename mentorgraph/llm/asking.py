@@ -12,12 +12,17 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 
 from mentorgraph.catalog.arguments import Arguments, BadArguments
 from mentorgraph.catalog.entries import ROUTER
+from mentorgraph.errors import ModelError
 from mentorgraph.llm import prompts
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
+from mentorgraph.llm.endings import ended, ending, is_overflow
 from mentorgraph.llm.history import History
+from mentorgraph.llm.sizes import tokens
 from mentorgraph.llm.tool_calls import repaired, with_calls, without_oversized
+from mentorgraph.reply import StopReason
 from mentorgraph.text import storable
+from mentorgraph.texts import Texts
 from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
 from mentorgraph.transcript.turn import Turn, is_routing
 
@@ -44,6 +49,7 @@ class ModelRequest:
     history_tokens: int
     speaks: bool
     """Whether its text is for the user."""
+    texts: Texts
     output: Arguments | None = None
     cue: str | None = None
     """Ends a team member's request."""
@@ -55,18 +61,14 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
     """The answer as it is to be stored, and whether it is of use. If not, it has only its mark."""
     briefing, messages, turn, limits = request.briefing, request.messages, request.turn, caller.limits
     is_router = request.mark.agent == ROUTER
-    seen, since = ([HumanMessage(turn.queue[0].request or "")], 0) if is_router else _conversation(request)
-    prompt = SystemMessage("\n\n".join(filter(None, [briefing.prompt, request.prompt_context])))
-    model = briefing.model if any(step.agent == request.mark.agent for step in turn.steps) else briefing.first_model
-    mark = request.mark._replace(
-        tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash, since=since
-    )
+    conversation = _Conversation(request)
+    mark = request.mark._replace(tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash)
     retry: list[AnyMessage] = []
     for tries in range(1, min(_TRIES, limits.model_calls - turn.model_calls) + 1):
-        message = await caller.call(model, [prompt, *seen, *retry], is_spoken=request.speaks and not request.output)
-        mark = mark._replace(tries=tries)
+        message = _as_refusal(await conversation.ask(caller, retry), request.texts)
+        mark = mark._replace(tries=tries, since=conversation.since)
         if message.tool_calls or message.invalid_tool_calls:
-            taken = {earlier.tool_call_id for earlier in messages[since:] if earlier.type == "tool"}
+            taken = {earlier.tool_call_id for earlier in messages[mark.since :] if earlier.type == "tool"}
             taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
             message, broken = repaired(message, taken)
             message, oversized = without_oversized(message, limits.argument_chars)
@@ -76,28 +78,69 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
             return _for_storage(message, messages, mark), True
         message, retry = _judge_answer(message, briefing, request.output)
         if not retry or is_router:
-            mark = mark._replace(stop="answered" if request.speaks else None, json=step_mark(message).json)
+            stop: StopReason = "truncated" if ending(message) in ("cut_off", "filtered") else "answered"
+            mark = mark._replace(stop=stop if request.speaks else None, json=step_mark(message).json)
             return _for_storage(message, messages, mark), True
     return _for_storage(AIMessage(""), messages, mark), False
 
 
-def _conversation(request: ModelRequest) -> tuple[list[AnyMessage], int]:
-    """What the agent sees of the thread, and the index of the message at which that starts."""
-    view, since = request.history.view(request.messages, request.turn, request.history_tokens, request.subject)
-    if request.cue and view.messages[-1].type != "tool":
-        return [*view.messages, HumanMessage(request.cue)], since
-    return view.messages, since
+class _Conversation:
+    """What the agent sees of the thread. It shrinks whenever the provider finds it too large."""
+
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
+        self._seen, self.since = self._within(request.briefing.room)
+
+    async def ask(self, caller: ModelCaller, retry: list[AnyMessage]) -> AIMessage:
+        request, briefing = self._request, self._request.briefing
+        prompt = SystemMessage("\n\n".join(filter(None, [briefing.prompt, request.prompt_context])))
+        has_moved = any(step.agent == request.mark.agent for step in request.turn.steps)
+        while True:
+            try:
+                return await caller.call(
+                    briefing.model if has_moved else briefing.first_model,
+                    [prompt, *self._seen, *retry],
+                    is_spoken=request.speaks and not request.output,
+                    only_json=any(message.type == "ai" for message in retry),  # it is shown its own wrong answer
+                )
+            except ModelError as error:
+                if not (is_overflow(error.__cause__) and self._shrink()):
+                    raise
+
+    def _shrink(self) -> bool:
+        size = tokens(self._seen)
+        self._seen, self.since = self._within(size // 2)
+        return tokens(self._seen) < size
+
+    def _within(self, room: int | None) -> tuple[list[AnyMessage], int]:
+        """The messages, and the index in the thread at which they start."""
+        request, turn = self._request, self._request.turn
+        if request.mark.agent == ROUTER:
+            return [HumanMessage(turn.queue[0].request or "")], 0
+        view, since = request.history.view(request.messages, turn, request.history_tokens, request.subject, room)
+        if request.cue and view.messages[-1].type != "tool":
+            return [*view.messages, HumanMessage(request.cue)], since
+        return view.messages, since
+
+
+def _as_refusal(message: AIMessage, texts: Texts) -> AIMessage:
+    """A refusal, however the provider gave it, as words for the user with no calls. Other messages stay as they are."""
+    holders = [message.additional_kwargs, *(block for block in message.content if isinstance(block, dict))]
+    words, text = "".join(str(holder.get("refusal") or "") for holder in holders), str(message.text).strip()
+    if not (words or ending(message) == "refused" or (ending(message) == "filtered" and not text)):
+        return message
+    content = text or words or texts.model_refused
+    return ended(with_calls(message, []).model_copy(update={"content": content}), "refusal")
 
 
 def _judge_answer(
     message: AIMessage, briefing: Briefing, output: Arguments | None
 ) -> tuple[AIMessage, list[AnyMessage]]:
     """An answer as it will be stored and, if it is of no use, what to tell the model on the next try."""
-    holders = [message.additional_kwargs, *(block for block in message.content if isinstance(block, dict))]
-    if refusal := "".join(str(holder.get("refusal") or "") for holder in holders):
-        return message.model_copy(update={"content": str(message.text) or refusal}), []
+    if ending(message) == "refused":
+        return message, []
     text = storable(str(message.text).strip())
-    if not text:
+    if not text or ending(message) == "malformed":
         return message, [HumanMessage(prompts.EMPTY_REPLY)]
     written = _CALL_AS_TEXT.search(text)
     if written and written[1] in briefing.tools:

@@ -3,21 +3,23 @@
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable
+from langchain_core.language_models import BaseChatModel
 
-from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Action, Agent, Catalog
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Action, Catalog
+from mentorgraph.catalog.models import unwrapped
+from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
+from mentorgraph.llm.adapter import BoundModel, Settings, adapted, is_configurable
+from mentorgraph.llm.checking import check_models
+from mentorgraph.llm.providers import provider_of
+from mentorgraph.llm.sizes import BYTES_A_TOKEN
 from mentorgraph.transcript.marks import (
     digest,
 )
 from mentorgraph.user import User
-
-BoundModel = Runnable[LanguageModelInput, AIMessage]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,20 @@ class Briefing:
     first_model: BoundModel
     rules: dict[str, Any]
     rules_hash: str
+    room: int | None
+    """How many tokens of conversation fit beside the prompt and the tools, if the model's window is known."""
 
 
 class Briefings:
-    """The same bytes from turn to turn, so that providers' prompt caches hit."""
+    """The same bytes from turn to turn, so that providers' prompt caches hit.
 
-    def __init__(self, catalog: Catalog, router_model: BaseChatModel | None) -> None:
+    Raises:
+        DefinitionError: An agent has a tool or an option that its model cannot take.
+    """
+
+    def __init__(self, catalog: Catalog, router_model: BaseChatModel | None, limits: Limits) -> None:
+        check_models(catalog)
+        self._settings = Settings(timeout_seconds=limits.model_timeout.total_seconds())
         self._catalog, self._router_model = catalog, router_model
         self._for_roles = functools.lru_cache(maxsize=2048)(self._make)
 
@@ -57,8 +67,8 @@ class Briefings:
             others = prompts.with_abilities(others, {target: self._open_actions(target, user) for target in others})
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
-            model = self._router_model.bind_tools(tools, **_choosing(self._router_model, "any"))
-            return _briefing(prompts.router_prompt(others), [ROUTE_TOOL], model, model, {})
+            settings = replace(self._settings, tools=tools, tool_choice="any")
+            return _briefing(prompts.router_prompt(others), self._router_model, settings, None, {})
 
         agent = self._catalog.agents[name]
         # Writes first: a small model leans to the first tool that seems to fit, and then reports a change as made.
@@ -74,29 +84,37 @@ class Briefings:
         if team and name == team.members[-1]:
             tools.append(prompts.VERDICT)
         names = [tool["function"]["name"] for tool in tools]
-        choice = agent.definition.tool_choice
-        usual = _bind(agent, tools, choice if choice in ("auto", "none") else None)
-        is_forced = choice in names or (choice == "any" and names != [ROUTE_TOOL])
-        first = _bind(agent, tools, choice) if is_forced else usual
+        choice, output = agent.definition.tool_choice, agent.definition.output
+        settings = replace(
+            self._settings,
+            tools=tools,
+            tool_choice=choice if choice in ("auto", "none") else None,
+            options=agent.definition.model_options,
+            output=output.schema if output else None,
+        )
+        forced = choice if choice in names or (choice == "any" and names != [ROUTE_TOOL]) else None
         rules = {**agent.rules(), **({"team": team.rules()} if team else {})}
-        return _briefing(prompts.system_prompt(agent, others, closed, team), names, usual, first, rules)
+        return _briefing(prompts.system_prompt(agent, others, closed, team), agent.model, settings, forced, rules)
 
 
-def _bind(agent: Agent, tools: Sequence[dict[str, Any]], choice: str | None) -> BoundModel:
-    options = agent.definition.model_options
-    if not tools:
-        return agent.model
-    return agent.model.bind_tools(tools, **options, **_choosing(agent.model, choice))
+def _briefing(prompt: str, model: Any, settings: Settings, forced: str | None, rules: dict[str, Any]) -> Briefing:
+    usual = adapted(model, settings)
+    return Briefing(
+        prompt=prompt,
+        prompt_hash=digest(prompt, length=8),
+        tools=[tool["function"]["name"] for tool in settings.tools],
+        model=usual,
+        first_model=adapted(model, replace(settings, tool_choice=forced)) if forced else usual,
+        rules=rules,
+        rules_hash=digest(json.dumps(rules, sort_keys=True), length=16),
+        room=_room(model, prompt, settings.tools),
+    )
 
 
-def _choosing(model: BaseChatModel, choice: str | None) -> dict[str, Any]:
-    """Some models refuse a forced tool, and `ChatAnthropic` takes "none" for the name of a tool."""
-    if choice == "none" and type(model).__name__.startswith("ChatAnthropic"):
-        return {"tool_choice": {"type": "none"}}
-    can_be_forced = (getattr(model, "profile", None) or {}).get("tool_choice") is not False
-    return {"tool_choice": choice} if choice in ("auto", "none") or (choice and can_be_forced) else {}
-
-
-def _briefing(prompt: str, tools: list[str], model: BoundModel, first: BoundModel, rules: dict[str, Any]) -> Briefing:
-    rules_hash = digest(json.dumps(rules, sort_keys=True), length=16)
-    return Briefing(prompt, digest(prompt, length=8), tools, model, first, rules, rules_hash)
+def _room(model: Any, prompt: str, tools: Sequence[dict[str, Any]]) -> int | None:
+    preferred, _ = next(unwrapped(model))
+    if is_configurable(preferred) or not (window := provider_of(preferred).window()):
+        return None
+    # A quarter is kept free, as JSON and many languages take more tokens than the estimate says.
+    taken = len(prompt + json.dumps(tools)) // BYTES_A_TOKEN + window // 4
+    return max(window - taken, window // 4)

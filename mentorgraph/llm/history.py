@@ -8,6 +8,7 @@ from langchain_core.messages import AnyMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.limits import Limits
+from mentorgraph.llm.sizes import tokens
 from mentorgraph.llm.view import View
 from mentorgraph.transcript.marks import (
     result_mark,
@@ -34,28 +35,34 @@ class History:
     limits: Limits
     memo: dict[tuple[int, bool], PastTurn]
 
-    def view(self, messages: Sequence[AnyMessage], turn: Turn, tokens: int, subject: str | None) -> tuple[View, int]:
-        """A view of about `tokens` at most, and the index of the message at which it starts."""
-        current = View(self.agent, self.limits).add_current(turn, subject)
-        past = self._window(messages, turn, tokens, current.tokens())
+    def view(
+        self, messages: Sequence[AnyMessage], turn: Turn, budget: int, subject: str | None, room: int | None = None
+    ) -> tuple[View, int]:
+        """A view of about `budget` tokens at most, and the index of the message at which it starts.
+
+        The current turn, and the one before it, may go past the budget, but not past the `room` in the model's window.
+        """
+        current = View(self.agent, self.limits).add_current(turn, subject, room)
+        most = self.limits.history_tokens if room is None else min(self.limits.history_tokens, room)
+        past = self._window(messages, turn, min(budget, most), most, tokens(current.messages))
         view = View(self.agent, self.limits)
         for one in _without_poison(past):
             if not view.extend(one.view):
                 view.add_past(one.turn)
         if not view.extend(current):
-            view.add_current(turn, subject)
+            view.add_current(turn, subject, room)
         return view, past[0].turn.start if past else turn.start
 
-    def _window(self, messages: Sequence[AnyMessage], turn: Turn, tokens: int, used: int) -> list[PastTurn]:
+    def _window(self, messages: Sequence[AnyMessage], turn: Turn, budget: int, most: int, used: int) -> list[PastTurn]:
         """Past the limit, half of it is dropped at once, so that the request's start then stays the same for long."""
         past, start = [], _last_start(self.agent, messages, turn)
         while start < turn.start:
             past.append(self._past_turn(messages, start))
             start += len(past[-1].source)
         total, first = used + sum(one.tokens for one in past), 0
-        if total > tokens:
+        if total > budget:
             # A follow-up leans on the turn before it, so that one stays for as long as it fits at all.
-            while first < len(past) and total > (tokens // 2 if first < len(past) - 1 else self.limits.history_tokens):
+            while first < len(past) and total > (budget // 2 if first < len(past) - 1 else most):
                 total, first = total - past[first].tokens, first + 1
         return past[first:]
 
@@ -68,7 +75,7 @@ class History:
         end = next(i for i in range(start + 1, len(messages)) if messages[i].type == "human")
         turn = Turn(messages, start, end)
         view = View(self.agent, self.limits).add_past(turn)
-        known = self.memo[key] = PastTurn(messages[start:end], turn, view, view.tokens())
+        known = self.memo[key] = PastTurn(messages[start:end], turn, view, tokens(view.messages))
         return known
 
 

@@ -15,6 +15,7 @@ EMPTY_REPLY = (
     "If none of them fits, tell the user so in plain words."
 )
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
+LEFT_OUT = "(A request that the model's provider refused is left out here.)"
 CONTINUE = "Continue with the user's request."
 BROKEN_JSON = "the arguments were not a complete JSON object"
 NOT_RUN = "Not run: the conversation moved on first."
@@ -133,6 +134,10 @@ def bad_handoff(targets: Iterable[str] | None) -> str:
     if targets is None:
         return "Not taken: give the request as text."
     return f"Not taken: give the request as text, and as specialist one of: {', '.join(targets) or 'none'}."
+
+
+def outcomes(calls: Iterable[tuple[str, str]]) -> str:
+    return f"(Calls made for it: {', '.join(f'{action}: {outcome}' for action, outcome in calls)}.)"
 
 
 def bad_output(problem: str) -> str:

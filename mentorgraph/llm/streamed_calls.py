@@ -7,6 +7,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call
 
+from mentorgraph.llm.endings import has_finish_reason
+
 
 class StreamedCalls(BaseCallbackHandler):
     """Collects the raw arguments of one model call, if it turns out to stream."""
@@ -15,11 +17,10 @@ class StreamedCalls(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self._calls: dict[object, dict[str, str]] = {}
-
-    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self._calls.clear()  # a fallback model starts afresh
+        self.has_streamed = False
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        self.has_streamed = True
         for piece in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
             place = object() if piece.get("index") is None else piece["index"]
             if piece.get("id") and self._calls.get(place, {}).get("id") not in (None, "", piece["id"]):
@@ -29,7 +30,9 @@ class StreamedCalls(BaseCallbackHandler):
             call["args"] += piece.get("args") or ""
 
     def mark_broken(self, message: AIMessage) -> AIMessage:
-        broken = {(call["id"], call["name"]) for call in self._calls.values() if not _is_json(call["args"] or "{}")}
+        # A call without arguments may stream none, but so does one whose stream ended right after its name.
+        blank = "{}" if has_finish_reason(message) else ""
+        broken = {(call["id"], call["name"]) for call in self._calls.values() if not _is_json(call["args"] or blank)}
         if not broken:
             return message
         bad = [call for call in message.tool_calls if (call["id"] or "", call["name"]) in broken]

@@ -5,9 +5,11 @@ import math
 import re
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall
 
+from mentorgraph.llm.endings import ending
 from mentorgraph.text import json_length, storable
+from mentorgraph.transcript.marks import digest
 
 Block = dict[str, Any]
 Replacements = list[tuple[str, ToolCall]]
@@ -16,8 +18,6 @@ Replacements = list[tuple[str, ToolCall]]
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _CALL_BLOCKS = {"tool_use", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call"}
 _RAW_CALLS = ("tool_calls", "function_call")
-_STOP_FIELDS = ("finish_reason", "stop_reason", "normalized_finish_reason")
-_CUT_OFF = ("length", "max_tokens", "incomplete", "content_filter", "context_exceeded", "refusal")
 _MAX_DEPTH = 50
 
 
@@ -31,12 +31,29 @@ def with_unique_ids(message: AIMessage, taken: set[str]) -> AIMessage:
     return _rewritten(message, _numbered(message.tool_calls, taken))
 
 
+def with_ids_matching(messages: list[AnyMessage], rule: re.Pattern[str] | None) -> list[AnyMessage]:
+    """Replace each call's id that does not match, the same way each time."""
+    ids = (message.tool_call_id for message in messages if message.type == "tool")
+    if not rule or not (new := {old: f"call_{digest(old, length=24)}" for old in ids if not rule.fullmatch(old)}):
+        return messages
+
+    def changed(message: AnyMessage) -> AnyMessage:
+        if message.type == "tool" and message.tool_call_id in new:
+            return message.model_copy(update={"tool_call_id": new[message.tool_call_id]})
+        if message.type != "ai":
+            return message
+        calls = [(call["id"] or "", call) for call in message.tool_calls]
+        return _rewritten(message, [(old, {**call, "id": new.get(old, old)}) for old, call in calls])
+
+    return list(map(changed, messages))
+
+
 def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]:
     """A model's message with calls that any provider will take back, and the ids of those that must not run."""
     raw: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     # A streamed call that breaks off is parsed as far as it got, and would run with half of its text.
-    was_cut_off = any(message.response_metadata.get(field) in _CUT_OFF for field in _STOP_FIELDS)
-    sound = [i < len(message.tool_calls) - was_cut_off and is_shallow(call["args"]) for i, call in enumerate(raw)]
+    whole = {"complete": len(message.tool_calls), "cut_off": len(message.tool_calls) - 1}.get(ending(message), 0)
+    sound = [i < whole and is_shallow(call["args"]) for i, call in enumerate(raw)]
     calls = [
         ToolCall(
             name=_NOT_IN_A_NAME.sub("_", call.get("name") or "unnamed")[:64],

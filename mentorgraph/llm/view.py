@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
-from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
+from mentorgraph.llm.endings import ending
+from mentorgraph.llm.sizes import BYTES_A_TOKEN, with_results_cut
 from mentorgraph.llm.tool_calls import with_calls, with_unique_ids
 from mentorgraph.transcript.marks import (
     result_mark,
 )
 from mentorgraph.transcript.turn import Assignment, Step, Turn, is_routing
 
-_BYTES_A_TOKEN = 4
-_TOKENS_A_MESSAGE = 4
 _FRAME_CHARS = 300
 """Room for our own words around a result, which is cut as it is stored."""
 
@@ -29,14 +29,21 @@ class View:
         self.messages: list[AnyMessage] = []
 
     def add_past(self, turn: Turn) -> Self:
-        self._add(turn, is_current=False)
+        if any(ending(step.message) == "refused" for step in turn.own_steps):
+            self.messages += _writes_alone(turn)
+        else:
+            self._add(turn, is_current=False)
         return self
 
-    def add_current(self, turn: Turn, subject: str | None) -> Self:
+    def add_current(self, turn: Turn, subject: str | None, room: int | None) -> Self:
+        """The turn's results are cut to the limits, and so that all of it fits in `room` tokens."""
+        start = len(self.messages)
         self._add(turn, is_current=True)
         self.messages += self._for_member(turn, subject)
         if self.messages[-1].type == "ai":
             self.messages.append(HumanMessage(prompts.CONTINUE))
+        for_results = max(self._limits.history_tokens, 2 * self._limits.result_chars // BYTES_A_TOKEN)
+        self.messages[start:] = with_results_cut(self.messages[start:], for_results, room)
         return self
 
     def extend(self, later: "View") -> bool:
@@ -45,12 +52,6 @@ class View:
             self.call_ids |= later.call_ids
             self.messages += later.messages
         return fits
-
-    def tokens(self) -> int:
-        """An estimate, as each model counts in its own way."""
-        calls = (call["args"] for message in self.messages if message.type == "ai" for call in message.tool_calls)
-        texts = [*(message.content for message in self.messages), *calls]
-        return sum(len(str(text).encode()) for text in texts) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(texts)
 
     def _add(self, turn: Turn, *, is_current: bool) -> None:
         if turn.message and len(turn.message.text) > self._limits.message_chars:  # a parent keeps what we refused
@@ -137,6 +138,17 @@ class View:
                 content = prompts.cut(content, self._limits.result_chars)
             unchanged = content is result.content and sent["id"] == result.tool_call_id
             yield result if unchanged else result.model_copy(update={"content": content, "tool_call_id": sent["id"]})
+
+
+def _writes_alone(turn: Turn) -> list[AnyMessage]:
+    """A provider that refused a turn would refuse every request that holds it. Yet its writes must not be forgotten."""
+    writes = [
+        (call["name"], str(mark.outcome))
+        for step in turn.steps
+        for call in step.message.tool_calls
+        if (result := step.results.get(call["id"] or "")) and (mark := result_mark(result)).recorded
+    ]
+    return [HumanMessage(prompts.LEFT_OUT), AIMessage(prompts.outcomes(writes))] if writes else []
 
 
 def _outside_discussions(turn: Turn) -> Iterator[Step]:

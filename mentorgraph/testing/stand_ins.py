@@ -17,7 +17,8 @@ from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.errors import ActionError
 from mentorgraph.graph.app import App
-from mentorgraph.llm.briefings import BoundModel, Briefing, Briefings
+from mentorgraph.llm.adapter import BoundModel
+from mentorgraph.llm.briefings import Briefing, Briefings
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.reading import in_order, result_text

@@ -23,6 +23,9 @@ def check(request):
     for tool in request.get("tools", []):
         assert NAME.fullmatch(tool["function"]["name"]), "bad tool name"
         assert tool["function"]["parameters"]["type"] == "object", "parameters must be an object"
+        assert not tool["function"]["parameters"].keys() & {"oneOf", "anyOf", "allOf"}, "a combinator at the top"
+    assert len(request.get("tools", [])) <= 128, "too many tools"
+    assert request.get("tools") or "parallel_tool_calls" not in request, "parallel_tool_calls needs tools"
     seen, awaited = set(), set()
     for message in request["messages"]:
         assert "name" not in message, "a message has a name"
@@ -32,8 +35,11 @@ def check(request):
             continue
         assert not awaited, "a call without its result"
         assert message.get("content") or message.get("tool_calls"), "an empty message"
+        blocks = message["content"] if isinstance(message.get("content"), list) else []
+        assert all(block["type"] in ("text", "image_url", "file") for block in blocks), "an unknown kind of block"
         for call in message.get("tool_calls", []):
             assert call["id"] and call["id"] not in seen, "a blank or repeated id"
+            assert len(call["id"]) <= 40, "an id that is too long"
             assert NAME.fullmatch(call["function"]["name"]), "a bad name in a call"
             assert isinstance(json.loads(call["function"]["arguments"], parse_constant=int), dict), (
                 "arguments are no object"
@@ -88,11 +94,12 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(200, f"{events}data: [DONE]\n\n", "text/event-stream")
 
     def send(self, status, text, kind="application/json"):
+        body = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(body)
 
     def log_message(self, *args):
         pass

@@ -1,13 +1,15 @@
 """Loopback servers for Anthropic's Messages API and OpenAI's Responses API, which refuse what those would refuse.
 
-A step of a script is text, a `call` or `route`, a `Raw` call, a `Refusal`, an HTTP status, or a list of parts for one
-message. Every reply starts with reasoning, which the server checks when it comes back.
+A step of a script is text, a `call` or `route`, a `Raw` call, a `Refusal`, a list of those for one message, `Stops`,
+an HTTP status, or an `Event` until which the server is silent.
+Every reply starts with reasoning, which the server checks when it comes back.
 """
 
 import hashlib
 import itertools
 import json
 import re
+import threading
 from dataclasses import dataclass
 
 from langchain_anthropic import ChatAnthropic
@@ -34,15 +36,25 @@ class Refusal:
     text: str
 
 
-def _pieces(text):
+@dataclass
+class Stops:
+    """A step that ends for this `reason`, in the provider's own word. With None, its stream just breaks off."""
+
+    said: object
+    reason: str | None
+
+
+def pieces(text):
     return re.findall(r".{1,7}", text, re.DOTALL)
 
 
 class WireHandler(Handler):
     def do_POST(self):
         server = self.server
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        server.requests.append(request)
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        server.requests.append(request := json.loads(body))
+        if len(body) > server.max_bytes:
+            return self.fail(400, server.overflow)
         try:
             server.check(request)
             step = server.script.popleft()
@@ -50,22 +62,41 @@ class WireHandler(Handler):
             return self.fail(400, f"refused: {error!r}")
         if isinstance(step, int):
             return self.fail(step, "the provider is overloaded")
-        parts = [server.part(part) for part in (step if isinstance(step, list) else [step])]
+        if isinstance(step, threading.Event):
+            return step.wait(60)
+        said = step.said if isinstance(step, Stops) else step
+        parts = [server.part(part) for part in (said if isinstance(said, list) else [said])]
         reply = server.reply(request, parts, any(getattr(part, "cut_off", False) for part in parts))
-        if not request.get("stream"):
+        if isinstance(step, Stops):
+            server.set_reason(reply, step.reason)
+        if not server.is_streamed(self.path, request):
             return self.send(200, json.dumps(reply))
-        events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in server.events(reply, parts))
-        return self.send(200, "".join(events), "text/event-stream")
+        return self.send(200, *server.stream(reply, parts))
 
     def fail(self, status, message):
-        self.send(status, json.dumps({"type": "error", "error": {"type": "api_error", "message": message}}))
+        self.send(status, json.dumps(self.server.error(status, message)))
 
 
 class Wire(Provider):
+    """Refuses a request of more than `max_bytes` with the words in `overflow`."""
+
+    max_bytes, overflow = 10**9, "context_length_exceeded"
+
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = WireHandler
+        self.root = self.url.removesuffix("/v1")
         self._numbers = itertools.count(1)
+
+    def error(self, status, message):
+        return {"type": "error", "error": {"type": "api_error", "message": message}}
+
+    def is_streamed(self, path, request):
+        return request.get("stream")
+
+    def stream(self, reply, parts):
+        events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in self.events(reply, parts))
+        return "".join(events), "text/event-stream"
 
     def new_id(self, prefix):
         return f"{prefix}_{next(self._numbers)}"
@@ -79,9 +110,17 @@ class Wire(Provider):
 class Anthropic(Wire):
     """A thinking block's signature covers its text and the conversation before it, as on the newer models."""
 
+    overflow = "prompt is too long: 9000 tokens > 8192 maximum"
+
+    def schemas(self):
+        return {tool["name"]: tool["input_schema"] for tool in self.requests[-1]["tools"]}
+
+    def set_reason(self, reply, reason):
+        reply["stop_reason"] = reason
+
     def model(self, **options):
         options = {"model": "claude-loopback", "thinking": {"type": "adaptive"}, "max_tokens": 2000, **options}
-        return ChatAnthropic(base_url=self.url.removesuffix("/v1"), api_key="unused", max_retries=0, **options)
+        return ChatAnthropic(base_url=self.root, api_key="unused", max_retries=0, **options)
 
     def reasoning_sent(self):
         """How many reasoning blocks the last request held."""
@@ -159,16 +198,16 @@ class Anthropic(Wire):
             start, deltas = block, []
             if block["type"] == "thinking":
                 start = {**block, "thinking": "", "signature": ""}
-                deltas = [{"type": "thinking_delta", "thinking": piece} for piece in _pieces(block["thinking"])]
+                deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
                 deltas.append({"type": "signature_delta", "signature": block["signature"]})
             elif block["type"] == "text":
                 start = {**block, "text": ""}
-                deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(block["text"])]
+                deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
             elif block["type"] == "tool_use":
                 start = {**block, "input": {}}
                 # A call without arguments streams one empty piece.
-                pieces = [""] if part.arguments == "{}" else _pieces(part.arguments)
-                deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+                written = [""] if part.arguments == "{}" else pieces(part.arguments)
+                deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in written]
             yield {"type": "content_block_start", "index": index, "content_block": start}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
@@ -186,6 +225,12 @@ class Responses(Wire):
     def model(self, **options):
         options = {"use_responses_api": True, "reasoning": {"effort": "low"}, **options}
         return ChatOpenAI(model="loopback", base_url=self.url, api_key="unused", max_retries=0, **options)
+
+    def schemas(self):
+        return {tool["name"]: tool["parameters"] for tool in self.requests[-1]["tools"]}
+
+    def set_reason(self, reply, reason):
+        reply.update(status="incomplete", incomplete_details={"reason": reason})
 
     def reasoning_sent(self):
         return sum(item["type"] == "reasoning" for item in self.requests[-1]["input"])
@@ -252,11 +297,11 @@ class Responses(Wire):
             start = {**item, **blank.get(item["type"], {"content": []})}
             yield event("output_item.added", output_index=index, item=start)
             place = {"output_index": index, "item_id": item["id"]}
-            for piece in _pieces(item.get("arguments", "")):
+            for piece in pieces(item.get("arguments", "")):
                 yield event("function_call_arguments.delta", delta=piece, **place)
             for said in item.get("content", []):
                 field = "refusal" if said["type"] == "refusal" else "text"
-                for piece in _pieces(said[field]):
+                for piece in pieces(said[field]):
                     yield event(f"{said['type']}.delta", delta=piece, content_index=0, **place)
                 yield event(f"{said['type']}.done", content_index=0, **place, **{field: said[field]})
             yield event("output_item.done", output_index=index, item=item)

@@ -1,0 +1,71 @@
+"""Removes the `<think>…</think>` with which some models start an answer, when their server leaves it in."""
+
+import re
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+
+_TAGS = ("<think>", "<thinking>")
+_THOUGHTS = re.compile(r"(?:\s*<(think|thinking)>.*?(?:</\1>|\Z))+\s*", re.DOTALL)
+# Some chat templates write the opening tag into the prompt, so that the answer has only the closing one.
+_UNOPENED = re.compile(r"(?:(?!<think>|```).)*?\n</think>\s*\n", re.DOTALL)
+
+
+def without_thoughts(text: str) -> str:
+    found = _THOUGHTS.match(text) or ("</think>" in text and _UNOPENED.match(text))
+    return text[found.end() :] if found else text
+
+
+class ThinkTags(BaseCallbackHandler):
+    """Edits one call's chunks and its answer in place. It must be the first handler, so that no stream sees them."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.on_chat_model_start()
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        self._pieces: list[str] = []
+        self._is_thinking = self._has_begun = self._has_edited = False
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        if chunk is None or not (text := str(chunk.message.text)):
+            return
+        self._pieces.append(text)
+        if not self._has_begun and (shown := self._start_of_answer()) != text:
+            _set_text(chunk.message, shown)
+            chunk.text, self._has_edited = shown, True
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        generation: Any = response.generations[0][0]
+        text = without_thoughts("".join(self._pieces) if self._has_edited else generation.text)
+        if text != generation.message.text:
+            _set_text(generation.message, text)
+            generation.text = text
+
+    def _start_of_answer(self) -> str:
+        """All of the answer so far, once it is clear where it starts."""
+        if self._is_thinking and ">" not in self._pieces[-1]:
+            return ""
+        written = "".join(self._pieces)
+        self._is_thinking = written.lstrip().startswith(_TAGS) and "</think" not in written
+        answer = without_thoughts(written)
+        self._has_begun = not any(tag.startswith(answer.lstrip()) for tag in _TAGS)
+        return answer if self._has_begun else ""
+
+
+def _set_text(message: BaseMessage, text: str) -> None:
+    """Blocks that are not text stay, and the first text block takes all of it."""
+    if isinstance(message.content, str):
+        message.content = text
+        return
+    blocks: list[Any] = []
+    for block in message.content:
+        if isinstance(block, dict) and block.get("type") != "text":
+            blocks.append(block)
+        elif text:
+            blocks.append({**block, "text": text} if isinstance(block, dict) else text)
+            text = ""
+    message.content = [*blocks, {"type": "text", "text": text}] if text else blocks
