@@ -88,6 +88,18 @@ def test_a_fallback_on_another_provider_takes_over_in_mid_turn(openai, anthropic
     assert "cache_control" not in str(openai.requests)
 
 
+def test_an_error_of_a_content_filter_is_a_refusal_in_the_apps_words():
+    blocked = Exception("The prompt was filtered.")
+    blocked.code = "content_filter"
+    chat = Mentor(model := ScriptedModel([blocked, "Hello."]), texts={"model_refused": "Nein."}).chat(SAM)
+    assert (chat.send("Forbidden").text, chat.send("Hi").text) == ("Nein.", "Hello.")
+    assert [message.text for message in model.requests[1].messages[1:]] == ["Hi"]
+
+
+def test_thinking_with_only_a_closing_tag_is_removed():
+    assert Mentor(ScriptedModel(["Let me see.\n</think>\n\nHello."])).chat(SAM).send("Hi").text == "Hello."
+
+
 def test_a_fallback_takes_over_from_a_silent_model(do):
     ended = threading.Event()
     model = ScriptedModel([lambda _: ended.wait(0.6) or "Late."]).with_fallbacks([ScriptedModel(["Hello."])])
@@ -114,8 +126,8 @@ def test_the_time_limit_is_on_silence_and_not_on_the_whole_answer():
     assert shown == ["0"] and chat.send("Hi").text == "0"
 
 
-def ask_graph(mentor, message, **configurable):
-    config = {"configurable": {"thread_id": "t", **configurable}}
+def ask_graph(mentor, message):
+    config = {"configurable": {"thread_id": "t"}}
     return mentor.graph.invoke({"messages": [message]}, config, context={"user": SAM})["messages"][-1].text
 
 
@@ -129,7 +141,8 @@ def test_a_configurable_model_follows_the_runs_config(openai, anthropic, way):
     openai.add(TO_CASES, "From the default.")
     anthropic.add(TO_CASES, LIST, "From the other.")
     assert ask_graph(mentor, "Hi") == "From the default."
-    assert ask_graph(mentor, "Hi", model="anthropic:claude-x") == "From the other."
+    events = mentor.chat(SAM).stream("Hi", config={"configurable": {"model": "anthropic:claude-x"}})
+    assert "".join(event.text for event in events if isinstance(event, Text)) == "From the other."
     assert "list_cases" in anthropic.schemas()
 
 
