@@ -61,7 +61,7 @@ class Teller:
 
 
 class Clerk(ScriptedModel):
-    """A scripted model that any process can take over from: it answers "pay x" by calling pay("x"), and so on."""
+    """A scripted model that any process can take over from: "pay x tip y" makes it call pay("x") and tip("y")."""
 
     seconds: float = 0
 
@@ -78,9 +78,11 @@ def clerk(at=lambda moment: None, seconds=0):
         at("at the reply" if last.type == "tool" else "at the request")
         if last.type == "tool":
             return last.text
-        if not (order := re.search(r"\b(tip|pay|refund) (\w+)", last.text)):
+        if not (orders := re.findall(r"\b(tip|pay|refund) (\w+)", last.text)):
             return "Hello."
-        return call(order[1], reference=order[2]) if order[1] in request.tool_names else route("Teller", order[0])
+        if "pay" not in request.tool_names:
+            return route("Teller", " ".join(map(" ".join, orders)))
+        return [call(verb, reference=reference) for verb, reference in orders]
 
     model = Clerk([answer] * 1000, seconds=seconds)
     return model

@@ -1,6 +1,7 @@
 """Workers share some threads, and are killed at random moments. Then the payments are compared with the audit.
 
-Leases are shortened, so that a killed worker's thread is soon taken over while the killing goes on.
+A message asks for up to four payments, so many kills land in the middle of a batch. Leases are shortened,
+so that a killed worker's thread is soon taken over while the killing goes on.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from mentorgraph import ApprovalPending, MentorError, StaleConfirmation, ThreadB
 LEASE_SECONDS = 1.0
 FAULTS = (
     "double writes",
+    "writes that nobody approved",
     "writes missing from the audit",
     "done in the audit, but not written",
     "writes whose message was lost",
@@ -35,6 +37,7 @@ def soak(database, folder, *, kills, seed, workers=3):
     payments, errors, chance = Payments(folder / "payments"), folder / "errors", random.Random(seed)
     threads, context = [f"t{n}" for n in range(5 + kills // 5)], bank.processes()
     errors.touch()
+    (folder / "approved").touch()
 
     def start():
         ready, sender = context.Pipe(duplex=False)
@@ -66,10 +69,10 @@ def _work(database, payments, errors, threads, seed, ready):
     bank.shorten_leases(LEASE_SECONDS)
     chance = random.Random(seed)
 
-    def do(owner, method, *args):
+    def do(owner, method, *args, **options):
         if chance.random() < 0.5:
-            return getattr(owner, method)(*args)
-        return asyncio.run(getattr(owner, f"a{method}")(*args))
+            return getattr(owner, method)(*args, **options)
+        return asyncio.run(getattr(owner, f"a{method}")(*args, **options))
 
     mentor = build(database, Payments(payments, lambda moment: time.sleep(chance.uniform(0, 0.01))))
     for move in itertools.count():
@@ -78,13 +81,18 @@ def _work(database, payments, errors, threads, seed, ready):
         chat = mentor.chat(SAM, chance.choice(threads))
         try:
             with suppress(ThreadBusy, StaleConfirmation, ApprovalPending):
-                pending, verb = chat.pending, "approve" if chance.random() < 0.9 else "reject"
+                pending = chat.pending
                 if pending is None or chance.random() < 0.1:
-                    do(chat, "send", f"{chance.choice(['tip', 'pay', 'refund'])} r{secrets.token_hex(6)}")
-                elif pending.approver_roles:
-                    do(mentor, verb, FAY, pending.id)
-                else:
-                    do(chat, verb, pending.id)
+                    verbs = chance.choices(["tip", "pay", "refund"], k=chance.randint(1, 4))
+                    do(chat, "send", " ".join(f"{verb} {verb[0]}{secrets.token_hex(6)}" for verb in verbs))
+                    continue
+                theirs = [one for one in pending.batch if one.approver_roles == pending.approver_roles]
+                approved = [one for one in theirs if chance.random() < 0.9]
+                with payments.with_name("approved").open("a") as file:
+                    file.write("".join(f"{one.call_id}\n" for one in approved))
+                decider, user = (mentor, [FAY]) if pending.approver_roles else (chat, [])
+                rest = [one.id for one in theirs if one not in approved]
+                do(decider, "approve", *user, [one.id for one in approved], reject=rest)
         except Exception:
             with errors.open("a") as file:
                 traceback.print_exc(file=file)
@@ -95,21 +103,23 @@ def _inspect(mentor, payments, threads):
     for thread in threads:
         chat = mentor.chat(SAM, thread)
         try:
-            if (pending := chat.pending) and pending.approver_roles:
+            while (pending := chat.pending) and pending.approver_roles:
                 chat.reject(pending.id)
             unusable += chat.approve(chat.send(f"pay last{thread}").pending.id).text != f"Paid last{thread}."
         except MentorError:
             traceback.print_exc()
             unusable += 1
-        said.update(message.text.split()[-1] for message in chat.history() if message.type == "human")
+        said.update(word for message in chat.history() if message.type == "human" for word in message.text.split())
         told += told_writes(mentor, thread)
     made, outcomes = payments.made(), {record.id: record.outcome for record in bank.whole_audit(mentor)}
     references, done = payments.references(), {id for id, outcome in outcomes.items() if outcome == "done"}
+    approved = set(payments.path.with_name("approved").read_text().split())
     return {
         "threads": len(threads),
         "writes": len(made),
         "unknown outcomes": sum(outcome == "unknown" for outcome in outcomes.values()),
         "double writes": len(made) - len(set(references)),
+        "writes that nobody approved": sum(reference[0] in "pr" and id not in approved for reference, id in made),
         "writes missing from the audit": sum(outcomes.get(id) not in ("done", "unknown") for _, id in made),
         "done in the audit, but not written": len(done - {id for _, id in made}),
         "writes whose message was lost": len(set(references) - said),

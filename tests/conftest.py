@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from support.desk import Desk
+from support.library import library as library
+from support.library import stored_library as stored_library
 from support.provider import Provider
 
 

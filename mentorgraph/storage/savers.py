@@ -8,7 +8,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
 
-from mentorgraph.drivers import ASYNC
+from mentorgraph.background import background
+from mentorgraph.drivers import ASYNC, start_task
 
 
 @dataclass(eq=False)
@@ -78,7 +79,10 @@ class SaverAdapter(BaseCheckpointSaver[Any]):
         await self._astore("put_writes", config, writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
-        self._call("delete_thread", thread_id)
+        try:
+            self._call("delete_thread", thread_id)
+        except NotImplementedError:  # erasing must work from a sync script too, on a saver that is only async
+            start_task(background.loop, lambda: self.saver.adelete_thread(thread_id)).future.result()
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._acall("delete_thread", thread_id)

@@ -8,8 +8,9 @@ from support.workers import needs_signals
 
 
 @needs_signals
-def test_processes_that_start_together_and_race_for_each_confirmation_write_once(database, tmp_path):
-    assert races.race(database, tmp_path, workers=8, confirmations=6) == races.expected(8, 6)
+def test_processes_that_start_together_and_race_for_each_confirmation_batch_and_key_write_once(database, tmp_path):
+    counts = races.race(database, tmp_path, workers=8, confirmations=8)
+    assert races.faults(counts, workers=8) == {} and counts["writes"] >= 8 + 2 + 2
 
 
 async def test_far_more_async_conversations_than_connections_run_at_once(database, tmp_path):
