@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 
 from mentorgraph import CallContext, Confirm, Mentor, User, action
@@ -110,6 +111,11 @@ def test_a_question_is_answered_by_its_schema(chat, done, form, typed, answer):
 
 def test_the_input_may_end_at_a_question(chat, done):
     assert "left undecided" in chat("Order one\n", call("ask", form=False)) and done == []
+
+
+def test_a_cut_off_answer_says_so(chat):
+    printed = chat("Hi\n", AIMessage("It is", response_metadata={"finish_reason": "length"}))
+    assert printed.count("cut off") == 1
 
 
 def test_the_requester_cannot_stand_in_for_the_second_person(chat, done):
