@@ -7,7 +7,6 @@ from typing import Any
 from mentorgraph import AuditRecord, Chat, Confirmation, MentorError, Reply, User
 from mentorgraph.events import Call, Event, Handoff, Progress, Question, Remark, Text, Verdict
 from mentorgraph.text import printable
-from mentorgraph.texts import ENGLISH
 
 _SOURCES = {
     "user": "from the request",
@@ -53,8 +52,6 @@ class Printer:
                 note("verdict", f"{'Approved' if event.approved else 'Not approved'}: {event.reason}")
             case Reply():
                 self._show_notices(event.notices)
-                if event.stop_reason == "truncated":
-                    self._show_notices([ENGLISH.truncated])
 
     def _end_message(self) -> None:
         if self._open_message:

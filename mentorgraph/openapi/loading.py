@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # OpenAI takes 128 tools in a request, and a specialist needs a few for itself.
 _MAX_ACTIONS = 120
+# About 100,000 tokens, which leaves some room in a window of 128,000.
+_MAX_SCHEMA_CHARS = 400_000
 _MAX_DESCRIPTION_CHARS = 300
 _RESERVED = (COORDINATOR, GATE, ROUTER, NO_SPECIALIST)
 
@@ -138,7 +140,7 @@ def _specialists(document: Document, by_tag: dict[str, Actions]) -> Iterator[Any
     for tag, actions in by_tag.items():
         summary = " ".join((about.get(tag) or tag).split())[:_MAX_DESCRIPTION_CHARS].rstrip(".")
         wanted = legal(tag, "api")
-        for part in _split(list(actions)):
+        for part in _split(actions):
             name = names.take(f"{wanted}_api" if wanted in _RESERVED else wanted)
             members = {f"action_{number}": staticmethod(actions[one]) for number, one in enumerate(part)}
             # The coordinator routes by this text alone, and a tag's own seldom says what can be done.
@@ -146,7 +148,16 @@ def _specialists(document: Document, by_tag: dict[str, Actions]) -> Iterator[Any
             yield agent(name=name, description=description)(type(name, (), members))()
 
 
-def _split(names: list[str]) -> list[list[str]]:
-    """Parts of about the same size, each small enough to offer to a model."""
-    size = math.ceil(len(names) / math.ceil(len(names) / _MAX_ACTIONS))
-    return [names[start : start + size] for start in range(0, len(names), size)]
+def _split(actions: Actions) -> list[list[str]]:
+    """The actions' names, in parts that are each small enough to offer to a model."""
+    most = math.ceil(len(actions) / math.ceil(len(actions) / _MAX_ACTIONS))  # so that the parts come out even
+    parts: list[list[str]] = []
+    chars = 0
+    for name, function in actions.items():
+        size = len(repr(getattr(function, ARGUMENTS_MARK).schema))
+        if not parts or len(parts[-1]) == most or chars + size > _MAX_SCHEMA_CHARS:
+            parts.append([])
+            chars = 0
+        parts[-1].append(name)
+        chars += size
+    return parts

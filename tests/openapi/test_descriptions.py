@@ -118,6 +118,12 @@ def test_a_large_tag_is_split(server):
     assert api.run("get_249") == "done"
 
 
+def test_a_tag_with_huge_schemas_is_split():
+    huge = {"properties": {f"field_{number}": {"description": "x" * 500} for number in range(300)}}
+    paths = {f"/x{number}": {"post": taking(huge, name=f"save_{number}")} for number in range(3)}
+    assert Assistant(described(paths), base_url=NOWHERE).agents == {"Shop": ["save_0", "save_1"], "Shop_2": ["save_2"]}
+
+
 @pytest.mark.parametrize(
     ("bad", "why"),
     [
