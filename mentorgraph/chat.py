@@ -12,9 +12,11 @@ from langchain_core.messages import AIMessage, HumanMessage
 from mentorgraph.conversation import Config, Conversation, Input, OnStart
 from mentorgraph.drivers import ASYNC, SYNC, complete
 from mentorgraph.errors import InvalidInput, suggest
+from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Ids, from_ids
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.hosts.resumes import Answer, Decisions
+from mentorgraph.reading import PAGE_TURNS, ThreadReader
 from mentorgraph.reply import Confirmation, Event, Question, Reply
 from mentorgraph.text import draw
 from mentorgraph.transcript.marks import Placement, metadata
@@ -54,6 +56,7 @@ class Chat:
         self.user = user
         self.thread_id = secrets.token_hex(16) if thread_id is None else identifier(thread_id, "A thread_id")
         self._conversation = Conversation(graph, user, self.thread_id)
+        self._reader = ThreadReader(graph, user, self.thread_id)
         self._streams: dict[asyncio.Future[None], weakref.ref[Any]] = {}
 
     def __repr__(self) -> str:
@@ -163,28 +166,41 @@ class Chat:
     @property
     def pending(self) -> Confirmation | None:
         """The confirmation that the thread waits for, read from storage."""
-        return complete(self._conversation.pending(SYNC))
+        return complete(self._reader.pending(SYNC))
 
     async def apending(self) -> Confirmation | None:
         """The async twin of `pending`."""
-        return await self._conversation.pending(ASYNC)
+        return await self._reader.pending(ASYNC)
 
     @property
     def question(self) -> Question | None:
         """The question that the thread waits on, read from storage."""
-        return complete(self._conversation.question(SYNC))
+        return complete(self._reader.question(SYNC))
 
     async def aquestion(self) -> Question | None:
         """The async twin of `question`."""
-        return await self._conversation.question(ASYNC)
+        return await self._reader.question(ASYNC)
+
+    def transcript(self, *, turns: int = PAGE_TURNS, before: str | None = None) -> Transcript:
+        """The end of the thread as events, each call with its latest outcome. The cost follows the page's size.
+
+        Args:
+            turns: How many of the user's messages the page holds, with all that followed from them. At most 1,000.
+            before: The `earlier` of a page, for the one in front of it.
+        """
+        return complete(self._reader.transcript(SYNC, turns, before))
+
+    async def atranscript(self, *, turns: int = PAGE_TURNS, before: str | None = None) -> Transcript:
+        """The async twin of `transcript`."""
+        return await self._reader.transcript(ASYNC, turns, before)
 
     def history(self) -> list[HumanMessage | AIMessage]:
         """What the user said and the replies, each with its agent as `name`."""
-        return complete(self._conversation.history(SYNC))
+        return complete(self._reader.history(SYNC))
 
     async def ahistory(self) -> list[HumanMessage | AIMessage]:
         """The async twin of `history`."""
-        return await self._conversation.history(ASYNC)
+        return await self._reader.history(ASYNC)
 
     def _run(self, input: Input, config: Config) -> Reply:
         return complete(self._conversation.run(SYNC, input, config))

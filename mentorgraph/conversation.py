@@ -1,4 +1,4 @@
-"""A chat's work, for either driver: running the graph, and reading a thread back."""
+"""A chat's work, for either driver: running the graph."""
 
 import asyncio
 import functools
@@ -6,21 +6,18 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from mentorgraph.drivers import Driver, call_soon
 from mentorgraph.errors import InvalidInput
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.hosts.identity import check_transcript
 from mentorgraph.graph.hosts.inputs import COORDINATES
 from mentorgraph.graph.hosts.resumes import Answer, Decisions
-from mentorgraph.graph.interrupts import as_question
 from mentorgraph.graph.run import RUN_KEY, Watcher
 from mentorgraph.relay import Relay
-from mentorgraph.reply import Confirmation, Event, Question, Reply, batched
-from mentorgraph.transcript.turn import current_turn, turns
+from mentorgraph.reply import Event, Reply
 from mentorgraph.user import User
 
 Input = HumanMessage | Decisions | Answer
@@ -63,30 +60,6 @@ class Conversation:
             await asyncio.shield(asyncio.gather(run, return_exceptions=True))
             raise
         await run
-
-    async def pending(self, io: Driver) -> Confirmation | None:
-        waiting = await io.storage(self.graph.app.ledger.pending, self.thread_id, self.user)
-        return batched([record.as_confirmation() for record in sorted(waiting, key=lambda record: record.index)])
-
-    async def question(self, io: Driver) -> Question | None:
-        if not await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user):
-            return None
-        state = await self.graph.stored_state(io, self.thread_id)
-        turn = current_turn(state.values.get("messages", []))
-        return next((as_question(pause, turn, self.thread_id) for pause in state.interrupts), None)
-
-    async def history(self, io: Driver) -> list[HumanMessage | AIMessage]:
-        is_known = await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user)
-        messages = await self.graph.stored_messages(io, self.thread_id)
-        if not is_known:
-            check_transcript(messages, self.user, self.thread_id)
-        said: list[HumanMessage | AIMessage] = []
-        for turn in turns(messages):
-            if turn.message:
-                said.append(HumanMessage(turn.message.content, id=turn.id))
-            if reply := turn.reply:
-                said.append(AIMessage(str(reply.message.text), id=reply.message.id, name=reply.agent))
-        return said
 
     def _request(self, input: Input, config: Config, watcher: Watcher) -> dict[str, Any]:
         if not isinstance(config, Mapping | None):

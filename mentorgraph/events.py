@@ -1,5 +1,6 @@
-"""What happens in a run, as `chat.stream` and `Mentor(on_event=...)` give it."""
+"""What happens in a run, as `chat.stream`, `chat.transcript` and `Mentor(on_event=...)` give it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,18 @@ __all__ = [
     "Remark",
     "Reply",
     "Text",
+    "Transcript",
+    "UserMessage",
     "Verdict",
 ]
+
+
+@dataclass(frozen=True)
+class UserMessage(Event):
+    """What the user sent. It begins each turn of a transcript, and is in no stream."""
+
+    id: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -66,3 +77,19 @@ class Refusal(Event):
 
     error: str
     message: str
+
+
+class Transcript(list[Event]):
+    """A page of a thread: the events of whole turns, oldest first.
+
+    Attributes:
+        earlier: Give it as `before` for the page in front of this one. It is None at the thread's start.
+        pending: On the last page, the confirmation that the thread waits for.
+        question: On the last page, the question that it waits on.
+    """
+
+    def __init__(self, events: Iterable[Event] = (), earlier: str | None = None) -> None:
+        super().__init__(events)
+        self.earlier = earlier
+        self.pending = next((event for event in self if isinstance(event, Confirmation)), None)
+        self.question = next((event for event in self if isinstance(event, Question)), None)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
@@ -39,6 +41,12 @@ def wait_for_person(pending: Sequence[CallRecord], notices: list[str]) -> NoRetu
         "review_configs": [{"action_name": asked.action, "allowed_decisions": allowed} for asked in batch],
     }
     raise GraphInterrupt((Interrupt(value, batch[0].id, response_schema=DECISION_SCHEMA),))
+
+
+def pauses_at(checkpoint: CheckpointTuple | None) -> list[Interrupt]:
+    """The interrupts that a checkpoint is waiting on."""
+    writes = (value for _, channel, value in (checkpoint and checkpoint.pending_writes) or () if channel == INTERRUPT)
+    return [pause for value in writes for pause in (value if isinstance(value, list | tuple) else [value])]
 
 
 def confirmation_ids(pause: Interrupt) -> list[str]:

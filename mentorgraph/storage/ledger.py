@@ -19,6 +19,7 @@ from mentorgraph.user import User, person
 Change = Callable[[CallRecord], CallRecord]
 
 _ALL = 2**31 - 1
+_BATCHES_A_QUERY = 500
 
 
 class Ledger:
@@ -97,6 +98,15 @@ class Ledger:
 
     def of_thread(self, thread_id: str) -> list[CallRecord]:
         return self._select("thread_id = ?", thread_id)
+
+    def of_batches(self, thread_id: str, message_keys: Sequence[str]) -> list[CallRecord]:
+        """The records of some of a thread's model messages, and then all its unreported ones, which may repeat them."""
+        keys, found = list(map(indexable, message_keys)), []
+        with self.database.connect() as execute:
+            for start in range(0, len(keys), _BATCHES_A_QUERY):
+                some = keys[start : start + _BATCHES_A_QUERY]
+                found += self.select(execute, f"thread_id = ? AND batch IN ({slots(some)})", thread_id, *some)
+            return found + self.select(execute, "thread_id = ? AND reported = 0", thread_id)
 
     def pending(self, thread_id: str, user: User | None) -> list[CallRecord]:
         with self.database.connect() as execute:

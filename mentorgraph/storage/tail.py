@@ -1,6 +1,6 @@
 """Reads the end of a thread, at a cost that follows what is read and not the thread's length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage, BaseMessage, RemoveMessage
@@ -19,6 +19,15 @@ class Tail(NamedTuple):
 
     messages: list[AnyMessage]
     is_whole: bool
+    head: CheckpointTuple | None
+    """The checkpoint at which the walk began."""
+    written_at: dict[str | None, str]
+    """By a message's id, the checkpoint that last wrote it."""
+
+    def checkpoint_with(self, messages: Iterable[AnyMessage]) -> str:
+        """The first checkpoint that holds these messages as they now are. A later walk can begin there."""
+        assert self.head
+        return max(self.written_at.get(message.id, self.head.checkpoint["id"]) for message in messages)
 
 
 async def read_tail(
@@ -27,6 +36,7 @@ async def read_tail(
     thread_id: str,
     channel: DeltaChannel[Any],
     is_enough: Callable[[list[AnyMessage]], bool],
+    checkpoint_id: str | None = None,
 ) -> Tail:
     """Walk back from a thread's last checkpoint until the messages so far are enough. It checks no owner.
 
@@ -39,6 +49,7 @@ async def read_tail(
         thread_id: The thread.
         channel: The channel `messages`, whose reducer puts the writes together.
         is_enough: Given the tail each time that the walk has grown by half, so it may go over all of it.
+        checkpoint_id: Where to begin, in place of the last checkpoint.
     """
 
     async def read(config: RunnableConfig | None) -> CheckpointTuple | None:
@@ -51,18 +62,23 @@ async def read_tail(
 
     newest_first: list[PendingWrite] = []
     walked, next_look, needs_all = 0, _FIRST_LOOK, False
-    at = await read({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
+    written_at: dict[str | None, str] = {}
+    start = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
+    at = head = await read({"configurable": {"thread_id": thread_id, "checkpoint_ns": "", **start}})
     while at and _CHANNEL not in at.checkpoint["channel_values"]:
         if walked == next_look and not needs_all:
             if is_enough(messages := merged()):
-                return Tail(messages, is_whole=at.parent_config is None)
+                return Tail(messages, at.parent_config is None, head, written_at)
             next_look += next_look // 2
         # The writes that led to a checkpoint are stored with its parent.
-        at, walked = await read(at.parent_config), walked + 1
+        led_to, at, walked = at.checkpoint["id"], await read(at.parent_config), walked + 1
         writes = channel_writes(at, _CHANNEL) if at else []
         needs_all = needs_all or not all(_only_adds(value) for _, _, value in writes)
         newest_first += reversed(writes)
-    return Tail(merged(at.checkpoint["channel_values"][_CHANNEL] if at else None), is_whole=True)
+        for message in () if needs_all else (message for _, _, value in writes for message in _listed(value)):
+            written_at.setdefault(message.id, led_to)
+    messages = merged(at.checkpoint["channel_values"][_CHANNEL] if at else None)
+    return Tail(messages, True, head, {} if needs_all else written_at)
 
 
 def channel_writes(checkpoint: CheckpointTuple, name: str) -> list[PendingWrite]:
@@ -71,5 +87,8 @@ def channel_writes(checkpoint: CheckpointTuple, name: str) -> list[PendingWrite]
 
 def _only_adds(value: object) -> bool:
     """Any other write, such as a removal, makes sense only against the whole thread."""
-    messages = value if isinstance(value, list) else [value]
-    return all(isinstance(message, BaseMessage) and not isinstance(message, RemoveMessage) for message in messages)
+    return all(isinstance(one, BaseMessage) and not isinstance(one, RemoveMessage) for one in _listed(value))
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

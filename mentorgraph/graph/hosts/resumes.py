@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
@@ -14,7 +13,7 @@ from mentorgraph.catalog.arguments import BadArguments, SchemaArguments
 from mentorgraph.errors import InvalidInput, StaleConfirmation
 from mentorgraph.gate.decisions import Decision, from_json, stale
 from mentorgraph.gate.gate import Gate
-from mentorgraph.graph.interrupts import confirmation_ids
+from mentorgraph.graph.interrupts import confirmation_ids, pauses_at
 from mentorgraph.text import json_length, storable
 
 
@@ -136,9 +135,7 @@ async def _pauses(gate: Gate, saver: BaseCheckpointSaver[Any], checkpoint_id: st
     """The interrupts that a checkpoint of the outermost graph is waiting on."""
     config: RunnableConfig = {"configurable": {"thread_id": gate.thread_id, "checkpoint_ns": ""}}
     config["configurable"].update({"checkpoint_id": checkpoint_id} if checkpoint_id else {})
-    stored = await gate.io.either(saver.get_tuple, saver.aget_tuple, config)
-    writes = (value for _, channel, value in (stored and stored.pending_writes) or () if channel == INTERRUPT)
-    return [pause for value in writes for pause in (value if isinstance(value, list | tuple) else [value])]
+    return pauses_at(await gate.io.either(saver.get_tuple, saver.aget_tuple, config))
 
 
 def _drop_bare_values() -> bool:
