@@ -88,6 +88,8 @@ class Call(Event):
     """What the person who rejected it gave as their reason."""
     result: Any = field(default=None, compare=False)
     """What the action returned, as JSON, if it has `show_result=True`."""
+    original_args: dict[str, Any] | None = field(default=None, compare=False)
+    """The arguments as they were first shown, if a person edited them."""
 
 
 @dataclass(frozen=True)

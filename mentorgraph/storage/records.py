@@ -131,9 +131,8 @@ class CallRecord:
         # The run has stopped waiting for such a write, and cannot say that it will ever end.
         outcome = "unknown" if (self.status, self.cause) == ("running", "timeout") else cast(Outcome, self.status)
         result = self.value if with_result else None
-        return Call(
-            self.id, self.agent, self.action, self.args, outcome, self.cause, self.decided_by, self.reason, result
-        )
+        details = self.cause, self.decided_by, self.reason, result, self.original_args
+        return Call(self.id, self.agent, self.action, self.args, outcome, *details)
 
     def as_confirmation(self) -> Confirmation:
         return Confirmation(

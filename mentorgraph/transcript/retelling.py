@@ -51,9 +51,8 @@ class Retelling:
     def _events(self, turn: Turn) -> Iterator[Event]:
         if turn.message:
             yield UserMessage(turn.id, str(turn.message.text))
-        # A call that was put back after a crash can stand in two messages.
-        untold = {call.id: call for call in calls_in(turn, self.thread_id)}
-        told: set[str] = set()
+        stored = {call.id: call for call in calls_in(turn, self.thread_id)}
+        told: set[str] = set()  # a call that was put back after a crash can stand in two messages
 
         def of_step(step: Step) -> Iterator[Event]:
             yield from self._words(turn, step)
@@ -63,9 +62,8 @@ class Retelling:
                         yield from (event for one in turn.steps if one.discussion is review for event in of_step(one))
                 id = call_id(self.thread_id, message_key(step.message), call["id"] or "")
                 record = self.records.get(id)
-                if id not in told and (
-                    event := self._as_call(record) if record and record.has_outcome else untold.get(id)
-                ):
+                event = self._as_call(record) if record and record.has_outcome else stored.get(id)
+                if event and id not in told:
                     told.add(id)
                     yield event
                 yield from _handoff(step, call)
@@ -115,7 +113,7 @@ class Retelling:
         return [*events, waiting, replace(reply, pending=waiting)] if waiting else [*events, reply]
 
     def _up_to_date(self, stored: Sequence[str], writes: Sequence[Call]) -> list[str]:
-        """The notices that were given, unless an outcome has since become known, or the reply is too old to have any."""
+        """The notices that were given, unless an outcome is now known, or the reply is too old to have any."""
         current = notices(writes, self.texts)
         in_doubt = [replace(call, outcome=doubt, cause=None) for call in writes for doubt in ("unknown", "running")]
         outdated = set(notices(in_doubt, self.texts)).intersection(stored).difference(current) if stored else set()

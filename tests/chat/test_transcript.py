@@ -63,6 +63,7 @@ def test_it_gives_what_the_streams_gave_with_the_arguments_that_ran(stored_desk,
     assert (page[0].text, page[0].user, page.pending, page.earlier) == ("Close both", SAM, None, None)
     _, done, rejected = only(Call, page)
     assert (done.args, done.decided_by, rejected.outcome, rejected.reason) == (edit, SAM, "rejected", "Not yet")
+    assert done.original_args == first.args
     assert (page[-1].text, page[-1].notices) == ("One is closed.", streamed[-1].notices) and page[-1].notices
 
 

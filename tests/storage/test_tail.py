@@ -58,7 +58,7 @@ def test_a_tail_is_the_end_of_the_whole_thread(database, durability):
         assert 10 <= len(tail.messages) <= 15 and not tail.is_whole
         assert tail.messages == whole[-len(tail.messages) :]
         assert asyncio.run(thread.tail(10, AsyncDriver())) == tail
-        assert complete(thread.tail(100)) == (whole, True)
+        assert complete(thread.tail(100))[:2] == (whole, True)
 
 
 def test_a_page_takes_as_many_reads_of_a_long_thread_as_of_a_short_one():
@@ -74,17 +74,17 @@ def test_a_page_takes_as_many_reads_of_a_long_thread_as_of_a_short_one():
 @pytest.mark.parametrize("turns", [4, 5])
 def test_a_snapshot_ends_the_walk(turns):
     thread = Thread(InMemorySaver(), turns, snapshot_frequency=4)
-    assert complete(thread.tail(3)) == (thread.whole(), True)
+    assert complete(thread.tail(3))[:2] == (thread.whole(), True)
 
 
 def test_a_removal_is_read_against_the_whole_thread():
     thread = Thread(InMemorySaver(), 10)
     thread.graph.update_state(THREAD, {"messages": [RemoveMessage("0")]})
-    assert complete(thread.tail(2)) == (thread.whole(), True) and len(thread.whole()) == 19
+    assert complete(thread.tail(2))[:2] == (thread.whole(), True) and len(thread.whole()) == 19
 
 
 def test_a_thread_that_does_not_exist_has_an_empty_tail():
-    assert complete(Thread(InMemorySaver(), 0).tail(2)) == ([], True)
+    assert complete(Thread(InMemorySaver(), 0).tail(2))[:2] == ([], True)
 
 
 def test_a_copied_message_shares_nothing_that_can_change():

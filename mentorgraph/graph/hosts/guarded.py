@@ -8,7 +8,6 @@ from typing import Any, cast
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import StateSnapshot
 
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.graph.app import App
@@ -29,14 +28,12 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         super().__init__(**attributes)
         self.app = app
 
-    async def stored_state(self, io: Driver, thread_id: str) -> StateSnapshot:
-        """A thread's whole transcript, and what it is paused on. It checks no owner."""
+    async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
+        """A thread's whole transcript. It checks no owner."""
         graph = copy.copy(self)
         graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None, is_for_chat=False)
-        return await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
-
-    async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
-        return list((await self.stored_state(io, thread_id)).values.get("messages", []))
+        state = await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
+        return list(state.values.get("messages", []))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         # LangGraph's own picture would send the graph to a web service.
