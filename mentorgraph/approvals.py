@@ -15,7 +15,7 @@ from mentorgraph.gate.decisions import Decision, Ids
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.host_code import Host
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.hosts.resumes import Decisions
+from mentorgraph.pauses.resumes import Decisions
 from mentorgraph.reply import Confirmation, RunResult, Status, batched
 from mentorgraph.storage.ledger import in_batches
 from mentorgraph.storage.records import NO_THREAD, CallRecord

@@ -15,7 +15,7 @@ from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Ids, from_ids
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.hosts.resumes import Answer, Decisions
+from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.reading import PAGE_TURNS, ThreadReader
 from mentorgraph.reply import Confirmation, Event, Question, Reply
 from mentorgraph.text import draw

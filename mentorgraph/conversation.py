@@ -14,8 +14,8 @@ from mentorgraph.drivers import Driver, call_soon
 from mentorgraph.errors import InvalidInput
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.hosts.inputs import COORDINATES
-from mentorgraph.graph.hosts.resumes import Answer, Decisions
 from mentorgraph.graph.run import RUN_KEY, Watcher
+from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.relay import Relay
 from mentorgraph.reply import Event, Reply
 from mentorgraph.user import User

@@ -1,20 +1,21 @@
-"""A call that the app's own code makes. It has no model, no transcript and no thread."""
+"""A call that no agent of ours makes: the app's own, or another assistant's. It needs no transcript."""
 
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from mentorgraph.catalog.arguments import BadArguments
+from mentorgraph.catalog.entries import Action
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import InvalidInput, RunFailed, ThreadBusy, suggest
 from mentorgraph.gate import reviews
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.repeats import Repeats
-from mentorgraph.graph.app import App
+from mentorgraph.graph.app import App as App
 from mentorgraph.graph.lone_review import hold_review
 from mentorgraph.graph.run import Run
-from mentorgraph.reply import RunResult
+from mentorgraph.reply import RunResult, batched
 from mentorgraph.storage.records import NO_THREAD, CallRecord
 from mentorgraph.text import as_plain_json, json_length
 from mentorgraph.transcript.marks import digest
@@ -22,37 +23,46 @@ from mentorgraph.user import User, identifier, person
 
 
 async def run_directly(app: App, io: Driver, user: Any, action: Any, args: Any, key: str | None) -> RunResult:
-    proposal, gate = _proposal(app, user, action, args, key), Gate(app.policy, io, user)
-    try:
-        known = await io.storage(app.ledger.find, proposal.id) if key else None
-        if known and not _is_same_call(app, proposal, known):
-            raise InvalidInput(f"The key {key!r} has been used for another call. Each call needs a key of its own.")
-        call = await carry_on(app, gate, known or proposal)
-        if key and not known and not _is_same_call(app, proposal, call):  # another worker had the key first
-            raise InvalidInput(f"The key {key!r} has been used for another call. Each call needs a key of its own.")
-    except InvalidInput as error:
-        gate.sink.refused(error, user)
-        raise
-    finally:
-        await gate.close()
-        await gate.sink.flush()
+    call = await submit(app, io, proposal(app, user, action, args, key))
     reason = call.result if call.cause == "arguments" else call.explanation
     pending = call.as_confirmation() if call.status == "pending" else None
     return RunResult(call.id, call.action, call.args, call.status, pending, call.value, reason)
 
 
-async def carry_on(app: App, gate: Gate, call: CallRecord) -> CallRecord:
-    """Take a call as far as it may go, and give where it then stands."""
+async def submit(app: App, io: Driver, proposed: CallRecord) -> CallRecord:
+    """Take a call with no thread through the gate. If the ledger has its id, it carries on from where it stands.
+
+    Raises:
+        InvalidInput: The id is that of another call.
+    """
+    gate = Gate(app.policy, io, proposed.requester)
     try:
-        with suppress(ThreadBusy):
+        known = await io.storage(app.ledger.find, proposed.id)
+        _require_same_call(app, proposed, known or proposed)
+        call = await carry_on(app, gate, known or proposed)
+        _require_same_call(app, proposed, call)  # another worker may have had the key first
+    except InvalidInput as error:
+        gate.sink.refused(error, gate.user)
+        raise
+    finally:
+        await gate.close()
+        await gate.sink.flush()
+    return call
+
+
+async def carry_on(app: App, gate: Gate, call: CallRecord, later: Sequence[CallRecord] = ()) -> CallRecord:
+    """Take a call as far as it may go, and give where it then stands. `later` is as in `Gate.propose`."""
+    try:
+        with nullcontext() if gate.lease else suppress(ThreadBusy):
             if call.status == "reviewing":  # whoever began that review may have died
                 call = await reviews.begin_again(gate, call)
             was_asked = call.confirmation_id
-            if (call := await gate.resume(call)).status == "reviewing":
+            if (call := await gate.resume(call, later)).status == "reviewing":
                 await hold_review(Run(app, gate), call)
-                call = await gate.resume(call)
-            if call.status == "pending" and call.confirmation_id != was_asked:
-                gate.sink.emit(call.as_confirmation())
+                call = await gate.resume(call, later)
+            is_newly_asked = call.status == "pending" and call.confirmation_id != was_asked
+            if is_newly_asked and (asked := batched([record.as_confirmation() for record in gate.pending])):
+                gate.sink.emit(asked)
             return call
     except RunFailed as error:
         error.calls = list(gate.sink.calls.values())
@@ -61,7 +71,19 @@ async def carry_on(app: App, gate: Gate, call: CallRecord) -> CallRecord:
     return await gate.io.storage(app.ledger.find, call.id) or call
 
 
-def _proposal(app: App, user: Any, action: Any, args: Any, key: str | None) -> CallRecord:
+async def offered(gate: Gate) -> dict[str, Action]:
+    """The actions to show to another assistant that acts for the gate's user."""
+    actions = gate.policy.catalog.open_actions(gate.user)
+    switched_off = await gate.host.switched_off(actions)
+    return {name: action for name, action in actions.items() if name not in switched_off}
+
+
+def proposal(app: App, user: Any, action: Any, args: Any, key: str | None = None) -> CallRecord:
+    """A call as the gate takes it. Its id follows from the key, or is random.
+
+    Raises:
+        InvalidInput: The user, the action, the form of the arguments or the key is wrong.
+    """
     if not isinstance(user, User | None):
         raise InvalidInput(f"user must be a mentorgraph.User, or None for a visitor, not a {type(user).__name__}.")
     if not (isinstance(action, str) and action in app.catalog.actions):
@@ -78,13 +100,11 @@ def _proposal(app: App, user: Any, action: Any, args: Any, key: str | None) -> C
         ) from None
     if json_length(given) > (limit := app.limits.argument_chars):
         raise InvalidInput(f"The arguments of {action} are over {limit:,} characters (Limits.argument_chars).")
-    owners = [agent for agent in app.catalog.agents.values() if action in agent.actions]
-    owner = next((agent.name for agent in [*(a for a in owners if a.open_to(user)), *owners]), "")
     id = secrets.token_hex(16) if key is None else digest("run", *person(user), identifier(key, "A key"))
     return CallRecord(
         id=id,
         thread_id=NO_THREAD,
-        agent=owner,
+        agent=app.catalog.owner(action, user),
         action=action,
         args=given,
         given_args=given,
@@ -94,13 +114,18 @@ def _proposal(app: App, user: Any, action: Any, args: Any, key: str | None) -> C
     )
 
 
-def _is_same_call(app: App, proposal: CallRecord, known: CallRecord) -> bool:
+def _require_same_call(app: App, proposed: CallRecord, known: CallRecord) -> None:
+    if not is_same_call(app, proposed, known):
+        raise InvalidInput("That key has been used for another call. Each call needs a key of its own.")
+
+
+def is_same_call(app: App, proposed: CallRecord, known: CallRecord) -> bool:
     """An edit changes a call's arguments, but not those that its key was sent with."""
     first_given = known.given_args if known.original_args is None else known.original_args
-    if known.action != proposal.action or first_given == proposal.given_args:
-        return known.action == proposal.action
-    action = app.catalog.actions[proposal.action]
+    if known.action != proposed.action or first_given == proposed.given_args:
+        return known.action == proposed.action
+    action = app.catalog.actions[proposed.action]
     try:
-        return Repeats().is_same(action, action.arguments.validate(proposal.given_args), first_given)
+        return Repeats().is_same(action, action.arguments.validate(proposed.given_args), first_given)
     except BadArguments:
         return False

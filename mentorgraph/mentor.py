@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from mentorgraph.approvals import Approvals
 from mentorgraph.catalog.build import build_catalog
-from mentorgraph.catalog.models import chat_model
+from mentorgraph.catalog.models import NoModel, chat_model
 from mentorgraph.chat import Chat
 from mentorgraph.drivers import ASYNC
 from mentorgraph.embedding_router import EmbeddingRouter
@@ -43,7 +43,7 @@ class Mentor(Approvals, Operations):
     """An app's agents behind one gate. Build it once, and share it between threads and tasks.
 
     Args:
-        model: A LangChain chat model, or a model's name.
+        model: A LangChain chat model, or a model's name. With none it cannot chat, and only serves as a gate.
         agents: Specialists and teams: classes, instances and loaded definitions.
         actions: The coordinator's own: functions, tools, classes and instances.
         toolbox: Actions that only definitions and team members may name, and teams that only review.
@@ -69,7 +69,7 @@ class Mentor(Approvals, Operations):
 
     def __init__(
         self,
-        model: BaseChatModel | str,
+        model: BaseChatModel | str | None = None,
         *,
         agents: Iterable[Any] = (),
         actions: Iterable[Any] = (),
@@ -92,7 +92,7 @@ class Mentor(Approvals, Operations):
         agents, actions, toolbox = listed(agents, "agents"), listed(actions, "actions"), listed(toolbox, "toolbox")
         self._options = {name: value for name, value in locals().items() if name != "self"}
         check_options(self._options)
-        host = chat_model(model, "Mentor")
+        host = NoModel() if model is None else chat_model(model, "Mentor")
         catalog = build_catalog(
             host,
             agents=agents,

@@ -14,6 +14,7 @@ LAYERS = [
     {"__init__"},
     {"mentor", "options", "operations", "approvals", "direct", "chat", "conversation", "reading"},
     {"graph", "embedding_router"},
+    {"pauses", "identity"},
     {"llm"},
     {"transcript"},
     {"gate"},

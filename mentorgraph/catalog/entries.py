@@ -192,6 +192,23 @@ class Catalog:
         listed = [target for target in self.definition(name).handoff_to if self.is_open(target, user)]
         return listed if name == COORDINATOR else [*listed, COORDINATOR]
 
+    def owner(self, action: str, user: User | None) -> str:
+        """The agent in whose name a call from outside a chat is made, or "" if none has the action.
+
+        Where several have it, one that is open to the user comes first, and a team's member last.
+        """
+
+        def rank(agent: Agent) -> tuple[bool, bool]:
+            return bool(agent.definition.team), not (agent.open_to(user) and agent.actions[action].open_to(user))
+
+        owners = [agent for agent in self.agents.values() if action in agent.actions]
+        return min(owners, key=rank).name if owners else ""
+
+    def open_actions(self, user: User | None) -> dict[str, Action]:
+        """All that the user may ask for, of whichever agent. What only a team's members have is left out."""
+        agents = (agent for name, agent in self.agents.items() if self.is_open(name, user))
+        return {name: action for agent in agents for name, action in agent.actions.items() if action.open_to(user)}
+
     def samples(self) -> dict[str, list[str]]:
         """Each specialist's description, followed by its examples."""
         specialists = map(self.definition, self.definition(COORDINATOR).handoff_to)

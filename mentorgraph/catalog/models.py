@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableWithFallbacks
@@ -21,6 +21,20 @@ _OTHER_MAKERS = (
     *("accounts/fireworks", "amazon.", "anthropic.", "claude", "command", "deepseek", "gemini", "grok", "meta."),
     *("mistral", "mixtral", "solar", "sonar"),
 )
+
+
+NEEDS_MODEL = "This Mentor has no model, so it cannot chat. Give it one, as in Mentor(model, ...)."
+
+
+class NoModel(BaseChatModel):
+    """Stands in for the model of a `Mentor` that only serves as a gate."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "none"
+
+    def _generate(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DefinitionError(NEEDS_MODEL)
 
 
 def chat_model(wanted: Any, where: str, host: BaseChatModel | None = None) -> BaseChatModel:

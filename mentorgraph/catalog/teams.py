@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from mentorgraph.catalog.decorators import Class
 from mentorgraph.catalog.entries import Action, Agent, AgentDefinition, Team, ToolReference
+from mentorgraph.catalog.models import NoModel
 from mentorgraph.errors import DefinitionError, suggest
 from mentorgraph.user import names
 
@@ -127,7 +128,7 @@ def read_team(item: Any) -> tuple[Team, list[AgentDefinition]]:
 def review_mistakes(
     actions: Mapping[str, Action], teams: Mapping[str, Team], agents: Mapping[str, Agent]
 ) -> Iterator[str]:
-    """A line for each review whose team is missing, could write, or would need that review itself."""
+    """A line for each review whose team is missing, has no model, could write, or would need that review itself."""
 
     def tools_of(reviewer: str) -> list[Action]:
         members = teams[reviewer].members if reviewer in teams else ()
@@ -141,6 +142,8 @@ def review_mistakes(
                 f"{action.source} is reviewed by {reviewer!r}, which is no team in agents or toolbox. "
                 f"{suggest(reviewer, teams)}"
             )
+        elif any(isinstance(agents[name].model, NoModel) for name in teams[reviewer].members if name in agents):
+            yield f"{reviewer} reviews {action.name}, so it needs a model. Give one to Mentor, or to each member."
         needed = [tool.reviewed_by for tool in tools_of(reviewer) if tool.reviewed_by]
         for further in needed:
             needed += {tool.reviewed_by for tool in tools_of(further) if tool.reviewed_by} - set(needed)

@@ -110,13 +110,14 @@ class Gate:
         """The calls that wait for a person, in order. They are all of one batch."""
         return sorted((r for r in self.records.values() if r.status == "pending"), key=lambda record: record.index)
 
-    async def propose(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
+    async def propose(self, calls: Sequence[CallRecord], later: Sequence[CallRecord] = ()) -> list[CallRecord]:
         """Take the calls of one batch through the gate in order, up to the first that needs a team or a person.
 
         A call that the ledger already has carries on from where it stands, so nothing runs twice.
         Gives the calls that were reached: all with an outcome, but for the last if it waits.
+        The batch's `later` calls may be put to a person along with that one, and do not run.
         """
-        await self._load(calls)
+        await self._load([*calls, *later])
         calls, reached = [self.records.get(call.id, call) for call in calls], list[CallRecord]()
         for position, call in enumerate(calls):
             await self.io.keep_up()
@@ -126,7 +127,8 @@ class Gate:
                 if arguments:
                     screened = await self._run(screened, arguments)
                 elif screened.status == "pending" and screened is not call:
-                    screened = await self._ask([screened, *await self._ask_early(screened, calls[position + 1 :])])
+                    rest = [self.records.get(other.id, other) for other in [*calls[position + 1 :], *later]]
+                    screened = await self._ask([screened, *await self._ask_early(screened, rest)])
                 elif screened is not call:
                     [screened] = await self.save([screened])
                 call = screened
@@ -138,9 +140,9 @@ class Gate:
             self.announce(call)
         return reached
 
-    async def resume(self, call: CallRecord) -> CallRecord:
+    async def resume(self, call: CallRecord, later: Sequence[CallRecord] = ()) -> CallRecord:
         """Carry on with one call, after a decision or a review."""
-        [call] = await self.propose([call])
+        [call] = await self.propose([call], later)
         return call
 
     async def decide(

@@ -16,10 +16,10 @@ from mentorgraph.graph.agent_node import agent_node
 from mentorgraph.graph.app import App
 from mentorgraph.graph.gate_node import gate_node
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.hosts.identity import identify
 from mentorgraph.graph.routing import next_node, pick_locally
 from mentorgraph.graph.run import Run, run_in, runtime_in
 from mentorgraph.graph.state import Context, State
+from mentorgraph.identity import identify
 from mentorgraph.transcript.turn import current_turn
 from mentorgraph.user import User
 

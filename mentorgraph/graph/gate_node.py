@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
 from mentorgraph.events import Event, Progress
-from mentorgraph.graph.interrupts import as_question, wait_for_person
 from mentorgraph.graph.proposals import proposals, result_message, with_provenance
 from mentorgraph.graph.recovery import recover
 from mentorgraph.graph.routing import answer_handoffs, speaker
@@ -17,6 +16,7 @@ from mentorgraph.graph.run import Run, runtime_in
 from mentorgraph.graph.team_node import opening
 from mentorgraph.graph.tracing import ActionTracer
 from mentorgraph.llm import prompts
+from mentorgraph.pauses.interrupts import as_question, wait_for_person
 from mentorgraph.transcript.marks import ResultMark, result_mark, tool_result
 from mentorgraph.transcript.turn import Step, is_routing
 

@@ -10,7 +10,7 @@ from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.storage.trail import Decided, Note, dump_note
 from mentorgraph.transcript.marks import ResultMark, call_id, message_key, result_mark, step_mark, tool_result
-from mentorgraph.transcript.sources import SourceFinder, sensitive_paths
+from mentorgraph.transcript.provenance import trace
 from mentorgraph.transcript.turn import Step, Turn
 from mentorgraph.user import User, person
 
@@ -47,29 +47,9 @@ def with_provenance(
     run: Run, records: list[CallRecord], messages: Sequence[AnyMessage], step: Step
 ) -> list[CallRecord]:
     """Note where each call's values came from, and whether other people's words may have led the model to it."""
-    actions, texts = run.app.catalog.actions, run.gate.texts
-
-    def may_be_shown(record: CallRecord) -> bool:
-        action = actions.get(record.action)
-        is_plain_read = action and action.read_only and not (action.requires_confirmation or action.checks)
-        return bool(action and not is_plain_read and record.id not in run.gate.records)
-
-    if not any(map(may_be_shown, records)):
-        return records
-    finder = SourceFinder(
-        (str(message.text) for message in messages if message.type == "human"),
-        (str(message.text) for message in messages if message.type == "tool" and _is_data(message)),
-    )
-    untrusted = [texts.untrusted.format(action=name) for name in dict.fromkeys(_untrusted(run, messages, step))]
-
-    def traced(record: CallRecord) -> CallRecord:
-        sources = finder.find(record.given_args)
-        copied = (texts.from_text.format(argument=path) for path in sensitive_paths(record.given_args, sources))
-        return replace(
-            record, sources=sources, cautions=[] if actions[record.action].read_only else [*untrusted, *copied]
-        )
-
-    return [traced(record) if may_be_shown(record) else record for record in records]
+    user_texts = (str(message.text) for message in messages if message.type == "human")
+    results = (str(message.text) for message in messages if message.type == "tool" and _is_data(message))
+    return trace(run.gate, records, user_texts, results, _untrusted(run, messages, step))
 
 
 def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: str | None = None) -> ToolMessage:

@@ -41,7 +41,7 @@ class ModelCaller:
             message = await self.io.either(model.invoke, model.ainvoke, request, config, only_json=only_json)
         except Exception as error:
             message = _answer_behind(error)
-        self.on_usage(_usage(message))
+        self.on_usage(usage_of(message))
         return message
 
 
@@ -55,7 +55,7 @@ def _answer_behind(error: Exception) -> AIMessage:
     raise ModelError(f"{problem}: {str(error) or type(error).__name__}") from error
 
 
-def _usage(message: AIMessage) -> Usage:
+def usage_of(message: AIMessage) -> Usage:
     if not (used := message.usage_metadata):
         return Usage(1)
     return Usage(

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from mentorgraph.catalog.entries import COORDINATOR, Agent, Catalog
-from mentorgraph.catalog.models import unwrapped
+from mentorgraph.catalog.models import NoModel, unwrapped
 from mentorgraph.errors import DefinitionError
 from mentorgraph.llm.adapter import is_configurable
 from mentorgraph.llm.providers import provider_of
@@ -34,7 +34,7 @@ def check_models(catalog: Catalog) -> None:
         mistake
         for agent in catalog.agents.values()
         for model, bound in unwrapped(agent.model)
-        if not is_configurable(model)
+        if not (is_configurable(model) or isinstance(model, NoModel))
         for mistake in _mistakes(agent, provider_of(model), bound)
     )
     if lines := dict.fromkeys(mistakes):

@@ -83,6 +83,11 @@ class Ledger:
     def find(self, call_id: str) -> CallRecord | None:
         return next(iter(self._select("id = ?", call_id)), None)
 
+    def find_last(self, first_id: str, last_id: str) -> CallRecord | None:
+        """The record with the highest id in that range."""
+        highest = "SELECT max(id) FROM mentorgraph_calls WHERE id BETWEEN ? AND ?"
+        return next(iter(self._select(f"id = ({highest})", first_id, last_id)), None)
+
     def find_confirmations(self, ids: Collection[str]) -> list[CallRecord]:
         return self._select(f"confirmation_id IN ({slots(ids)})", *ids)
 

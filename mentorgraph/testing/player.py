@@ -18,9 +18,9 @@ from mentorgraph.gate.decisions import Decision, from_ids
 from mentorgraph.gate.operators import resolve
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
-from mentorgraph.graph.hosts.resumes import Decisions
 from mentorgraph.graph.run import RUN_KEY, Watcher
 from mentorgraph.llm.tool_calls import repaired
+from mentorgraph.pauses.resumes import Decisions
 from mentorgraph.storage import trail
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.comparison import Comparison, place

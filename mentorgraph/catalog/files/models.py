@@ -34,7 +34,7 @@ class Renamed:
         from langchain_openai import ChatOpenAI
 
         (model, _), *fallbacks = unwrapped(host)
-        if getattr(model, "_llm_type", None) == "scripted":
+        if getattr(model, "_llm_type", None) in ("scripted", "none"):
             return host
         if fallbacks or not isinstance(model, ChatOpenAI) or self.name.startswith(PROVIDER_PREFIXES):
             raise DefinitionError(

@@ -14,15 +14,17 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from mentorgraph.catalog.entries import COORDINATOR
+from mentorgraph.catalog.models import NEEDS_MODEL, NoModel
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import DefinitionError, InvalidInput, MentorError, ModelError, RunFailed
 from mentorgraph.gate.decisions import stale
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.app import App
-from mentorgraph.graph.hosts.identity import check_transcript, identify, is_on_server
 from mentorgraph.graph.hosts.inputs import COORDINATES, read_configurable, read_messages
-from mentorgraph.graph.hosts.resumes import Decisions, take_parents_resume, take_resume
 from mentorgraph.graph.run import RUN_KEY, Run, Watcher, runtime_in
+from mentorgraph.identity import check_transcript, identify, is_on_server
+from mentorgraph.pauses.resumes import Decisions, take_parents_resume, take_resume
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.user import identifier
 
@@ -40,6 +42,8 @@ class Admission:
     def __init__(
         self, graph: AnyGraph, app: App, io: Driver, input: Any, config: RunnableConfig | None, options: dict[str, Any]
     ) -> None:
+        if isinstance(app.catalog.agents[COORDINATOR].model, NoModel):
+            raise DefinitionError(NEEDS_MODEL)
         configurable = self._configurable = read_configurable(graph.config, config)
         runtime = runtime_in({"configurable": configurable})
         self._in_parent = bool(runtime and runtime.execution_info)

@@ -13,7 +13,7 @@ from mentorgraph.catalog.arguments import BadArguments, SchemaArguments
 from mentorgraph.errors import InvalidInput, StaleConfirmation
 from mentorgraph.gate.decisions import Decision, from_json, stale
 from mentorgraph.gate.gate import Gate
-from mentorgraph.graph.interrupts import confirmation_ids, pauses_at
+from mentorgraph.pauses.interrupts import confirmation_ids, pauses_at
 from mentorgraph.text import json_length, storable
 
 
@@ -61,7 +61,7 @@ async def take_parents_resume(gate: Gate, saver: BaseCheckpointSaver[Any], confi
     """
     if not gate.pending:
         return
-    keyed: dict[str, Any] = next(filter(_is_keyed, configurable.values()), {})
+    keyed = keyed_resume(configurable)
     pauses = await _pauses(gate, saver, configurable.get("checkpoint_map", {}).get(""))
     ours = [pause for pause in pauses if confirmation_ids(pause)]
     has_bare_value = bool(ours) and _drop_bare_values()
@@ -72,9 +72,15 @@ async def take_parents_resume(gate: Gate, saver: BaseCheckpointSaver[Any], confi
         raise stale()
     elif has_bare_value and not keyed:
         raise InvalidInput(
-            "In a parent graph, a decision must be keyed by its interrupt's id: Command(resume={interrupt.id: "
-            '{"type": "approve"}}). A bare one came with this run or an earlier one, and the call is still pending.'
+            "In a parent graph or a LangChain agent, a decision must be keyed by its interrupt's id: "
+            'Command(resume={interrupt.id: {"type": "approve"}}). A bare one came with this run or an earlier one, '
+            "and the call is still pending."
         )
+
+
+def keyed_resume(configurable: Mapping[str, Any]) -> dict[str, Any]:
+    """The resume values that came with this run, by the id of their interrupt."""
+    return next(filter(_is_keyed, configurable.values()), {})
 
 
 def _decisions(gate: Gate, resume: Any, pauses: Sequence[Interrupt]) -> list[Decision]:

@@ -1,0 +1,1 @@
+"""How a LangGraph run waits for a person, and how their answer reaches the gate."""
