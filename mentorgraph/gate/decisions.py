@@ -1,7 +1,7 @@
 """A person's answer to a confirmation: its forms, who may give it, and what it changes."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -108,6 +108,31 @@ def apply_all(
     if len({decision.confirmation_id for decision in decisions}) < len(decisions):
         raise InvalidInput("A confirmation can be decided only once, and an id comes twice.")
     return [_apply(decision, by_id.get(decision.confirmation_id), policy, now) for decision in decisions]
+
+
+def with_circumstances(
+    changed: Sequence[CallRecord], known: Sequence[CallRecord], requester: User | None
+) -> list[CallRecord]:
+    """Note beside the decisions of one request what else was so as they were made. `known` is from before them."""
+    batch = {record.id: record for record in known if record.message_key == changed[0].message_key}
+    rounds = [note.round for record in batch.values() for note in record.trail if isinstance(note, Decided)]
+    round = max(rounds, default=0) + 1 if len(batch) > 1 else 0
+    batch.update({record.id: record for record in changed})
+
+    def noted(record: CallRecord) -> CallRecord:
+        *earlier, note = record.trail
+        assert isinstance(note, Decided)
+        roles = None if person(note.by) == person(requester) else sorted(requester.roles if requester else ())
+        trail = [*earlier, replace(note, requester_roles=roles, round=round)]
+        return replace(record, trail=trail, setbacks_seen=setbacks_before(record, batch.values()))
+
+    return list(map(noted, changed))
+
+
+def setbacks_before(call: CallRecord, records: Iterable[CallRecord]) -> int:
+    """How many calls were shown in front of this one, and did not end as "done". It may have depended on them."""
+    missed = (r for r in records if r.status != "done" and r.index < call.index and r.message_key == call.message_key)
+    return sum(record.has_outcome and record.confirmation_id is not None for record in missed)
 
 
 def _apply(decision: Decision, record: CallRecord | None, policy: Policy, now: float) -> CallRecord:

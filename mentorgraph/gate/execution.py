@@ -3,14 +3,12 @@
 import atexit
 import logging
 import os
-import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from mentorgraph.background import background
 from mentorgraph.catalog.arguments import Validated
@@ -18,8 +16,11 @@ from mentorgraph.catalog.calls import CallContext
 from mentorgraph.catalog.entries import Action
 from mentorgraph.catalog.results import Result, UnreadableResult
 from mentorgraph.drivers import Job, deadline
-from mentorgraph.errors import ActionError, DefinitionError, StorageError
+from mentorgraph.errors import ActionError, StorageError
+from mentorgraph.events import CallStarted, Progress
 from mentorgraph.gate.host_code import Attempt, Host
+from mentorgraph.gate.sink import Sink
+from mentorgraph.gate.transactions import refuse_open_transaction
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import NO_THREAD, CallRecord
 
@@ -32,7 +33,14 @@ _STORING_SECONDS = 3.0
 _DATA_CHARS = 1_000_000
 """How much of a result is kept where a program or a screen gets it, and not only a model."""
 
-OnStart = Callable[[CallRecord], Awaitable[None]]
+_PROGRESS_CHARS = 1_000
+
+
+class Tracer(Protocol):
+    """Follows each call that runs."""
+
+    async def start(self, action: Action, record: CallRecord) -> None: ...
+    async def end(self, record: CallRecord, error: BaseException | None) -> None: ...
 
 
 @dataclass
@@ -40,26 +48,40 @@ class Execution:
     """One call's run. `record` is what is known of it at any moment, even if that could not be stored."""
 
     host: Host
+    sink: Sink
+    tracer: Tracer | None
     action: Action
     record: CallRecord
     arguments: Validated
-    context: CallContext
     job: Job[None] | None = None
     storing: Future[None] | None = None
     """Set if the outcome is to be stored after the run has gone on without it."""
 
-    async def read(self, on_start: OnStart) -> None:
-        await on_start(self.record)
-        result, error = await self.host.run(self._attempt(), self.host.seconds_for(self.action))
+    def __post_init__(self) -> None:
+        self.seconds_left = deadline(self.host.seconds_for(self.action))
+
+    async def run(self) -> None:
+        error = None
+        try:
+            await (self._read() if self.action.read_only else self._write())
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            if self.tracer:
+                await self.tracer.end(self.record, error)
+
+    async def _read(self) -> None:
+        await self._announce_start()
+        result, error = await self.host.run(self._attempt(), self.seconds_left())
         if isinstance(error, self.host.policy.pauses):
             raise error
         self.record = self._ended(result, error, may_have_written=False)
 
-    async def write(self, on_start: OnStart) -> None:
+    async def _write(self) -> None:
         host, ledger, attempt = self.host, self.host.policy.ledger, self._attempt()
         await refuse_open_transaction(host, self.action)
         self._heartbeat = heartbeat = ledger.leases.heartbeat(self.record.id)
-        self.seconds_left = deadline(seconds := host.seconds_for(self.action))
         attempt.may_start = lambda: heartbeat.is_fresh and self.seconds_left() > 0
 
         def claim() -> None:
@@ -67,8 +89,8 @@ class Execution:
 
         try:
             await host.io.storage(claim)
-            await on_start(self.record)
-            self.job = job = host.start(attempt, seconds)
+            await self._announce_start()
+            self.job = job = host.start(attempt, self.seconds_left())
             if not await host.io.wait(job, max(self.seconds_left(), 0)) and job.cancel:
                 job.cancel()
                 await host.io.wait(job, _CANCELLING_SECONDS)
@@ -77,6 +99,18 @@ class Execution:
                 await self._conclude(attempt)
             else:
                 heartbeat.stop()
+
+    async def _announce_start(self) -> None:
+        call = self.record
+        if self.tracer:
+            await self.tracer.start(self.action, call)
+        self.sink.emit(CallStarted(call.id, call.agent, call.action, call.args))
+        self.seconds_left = deadline(self.host.seconds_for(self.action))  # the claim does not use the action's time
+
+    def _on_progress(self, text: str, fraction: float | None) -> None:
+        call = self.record
+        if call.id not in self.sink.calls:
+            self.sink.emit(Progress(call.id, call.agent, call.action, text[:_PROGRESS_CHARS], fraction))
 
     async def _conclude(self, attempt: Attempt) -> None:
         """Store the outcome now if it is known, and otherwise as soon as it is."""
@@ -135,7 +169,8 @@ class Execution:
         return stored or ended
 
     def _attempt(self) -> Attempt:
-        return Attempt(self.action.body, self.arguments, self.context, self._present)
+        context = CallContext(self.record.id, self.record.thread_id, self.action.name, self._on_progress)
+        return Attempt(self.action.body, self.arguments, context, self._present)
 
     def _present(self, value: Any) -> Result:
         try:
@@ -165,30 +200,8 @@ class Execution:
             log.error("%s writes, so it may not call interrupt(): it would run again. Use a check.", action.name)
         elif not isinstance(error, UnreadableResult):
             log.error("%s did not end well (call %s).", action.name, record.id, exc_info=error)
-        is_overdue = not action.read_only and self.seconds_left() <= 0
+        is_overdue = self.seconds_left() <= 0
         return record.ended("unknown" if may_have_written else "failed", "timeout" if is_overdue else "exception")
-
-
-async def refuse_open_transaction(host: Host, action: Action) -> None:
-    """A sync write joins a Django transaction that its caller has open, and would be undone with it, though "done"."""
-    if "django.db" not in sys.modules or host.io.is_async or action.read_only or action.body.is_async:
-        return
-    if await host.call(_is_in_django_transaction):
-        raise DefinitionError(
-            f"{action.name} writes, and was called inside a Django transaction, which could undo it after it is "
-            "recorded as done. Nothing ran. Call mentorgraph outside transaction.atomic(); with ATOMIC_REQUESTS, "
-            "mark the view @transaction.non_atomic_requests. The action itself may use transaction.atomic()."
-        )
-
-
-def _is_in_django_transaction() -> bool:
-    if not sys.modules["django.conf"].settings.configured:
-        return False
-    connections = sys.modules["django.db"].connections.all(initialized_only=True)
-    blocks = (block for connection in connections for block in connection.atomic_blocks)
-    return any(not block._from_testcase for block in blocks) or any(
-        each.connection and not (each.autocommit or each.in_atomic_block) for each in connections
-    )
 
 
 _late: dict[Future[None], Execution] = {}

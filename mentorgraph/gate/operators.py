@@ -58,8 +58,7 @@ def erase_in_thread(ledger: Ledger, lease: Lease, user: User) -> None:
 
 def _orphaned(record: CallRecord, now: float) -> CallRecord:
     """A record whose thread is being deleted. It can no longer run, and keeps nothing of the conversation."""
-    if not record.has_outcome:
-        record = record.ended("expired") if record.has_expired(now) else record.ended("rejected", "set_aside")
+    record = record.set_aside(now)
     result = record.result if record.cause == "action_error" else ""
     return replace(record, is_orphan=True, turn_id="", user_message="", result=result, result_is_json=False)
 

@@ -32,6 +32,13 @@ class Sink:
         if listener := self._policy.on_event:
             listener.put(event.within(self._thread_id, self._user, self.usage), self._loop)
 
+    def announce(self, call: CallRecord) -> None:
+        """Say how a call has ended, unless that has been said."""
+        action = self._policy.catalog.actions.get(call.action)
+        event = call.as_call(with_result=bool(action and action.show_result))
+        if self.calls.get(call.id) != event:
+            self.emit(event)
+
     def refused(self, error: BaseException, user: User | None) -> None:
         """Tell the app's listener that this person was turned away. Their caller gets the error itself."""
         if (listener := self._policy.on_event) and isinstance(error, MentorError) and not isinstance(error, RunFailed):

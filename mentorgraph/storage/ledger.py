@@ -18,6 +18,7 @@ from mentorgraph.user import User, person
 
 Change = Callable[[CallRecord], CallRecord]
 
+_NO_USAGE = Usage()
 _ALL = 2**31 - 1
 _BATCHES_A_QUERY = 500
 
@@ -43,20 +44,20 @@ class Ledger:
         self,
         lease: Lease | None,
         reported: Iterable[CallRecord] = (),
-        used: tuple[User | None, Usage] | None = None,
+        user: User | None = None,
+        usage: Usage = _NO_USAGE,
         *,
         unused: bool = False,
     ) -> None:
         """Free the thread, and in the same transaction mark what has been reported and count what was used."""
-        if not (lease.held if lease else used and used[1].agents):
+        if not (lease.held if lease else usage.agents):
             return
         with lease.releasing(unused=unused) if lease else self._transaction(None) as execute:
             if execute:
                 marking = "UPDATE mentorgraph_calls SET reported = 1 WHERE id = ? AND version = ?"
                 for record in reported:
                     execute(marking, record.id, record.version)
-                if used:
-                    record_usage(execute, person(used[0]), used[1].agents)
+                record_usage(execute, person(user), usage.agents)
 
     def save(self, lease: Lease | None, records: Iterable[CallRecord]) -> list[CallRecord]:
         """Store all of the changes or none.

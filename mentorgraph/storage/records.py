@@ -108,6 +108,12 @@ class CallRecord:
     def ended(self, outcome: Outcome, cause: Cause | None = None, result: str = "") -> Self:
         return replace(self, status=outcome, cause=cause, result=storable(result), finished_at=time.time())
 
+    def set_aside(self, now: float) -> Self:
+        """The end of a call that no run will take further."""
+        if self.has_outcome:
+            return self
+        return self.ended("expired") if self.has_expired(now) else self.ended("rejected", "set_aside")
+
     @property
     def verdict(self) -> Verdict | None:
         review = self.review

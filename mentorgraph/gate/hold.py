@@ -1,0 +1,108 @@
+"""One run's hold on the ledger: its thread, the records that it has met, and the database's clock."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Sequence
+
+from mentorgraph.drivers import Driver
+from mentorgraph.errors import LimitReached
+from mentorgraph.gate.policy import Policy
+from mentorgraph.gate.sink import Sink
+from mentorgraph.storage.records import NO_THREAD, CallRecord
+from mentorgraph.storage.usage import admit_message
+from mentorgraph.user import User, person
+
+log = logging.getLogger("mentorgraph")
+
+_TITLE_CHARS = 80
+
+
+class Hold:
+    """`user` is the requester. A thread is held from `open` to `close`. With none, versions alone settle a race."""
+
+    def __init__(self, policy: Policy, io: Driver, user: User | None, thread_id: str) -> None:
+        self.policy, self.io, self.user, self.thread_id = policy, io, user, thread_id
+        self.lease = policy.ledger.lease(thread_id) if thread_id != NO_THREAD else None
+        self.sink = Sink(policy, io, user, thread_id)
+        self.records: dict[str, CallRecord] = {}
+        """Each call that this run has met, as it now stands."""
+        self._in_turn: set[str] = set()
+        self._loaded: tuple[str, str] | None = None
+        self._newly_asked: set[str] = set()
+        self._clock_offset: float | None = None
+
+    async def open(self, title: str = "") -> list[CallRecord]:
+        """Take the thread, and give the calls of earlier runs whose outcome no transcript is known to hold.
+
+        Raises:
+            AccessDenied: The thread is someone else's.
+            ThreadBusy: Another run holds it.
+        """
+        assert self.lease
+        left = await self.io.storage(self.policy.ledger.begin, self.lease, person(self.user), title[:_TITLE_CHARS])
+        self.records = {record.id: record for record in left}
+        self._clock_offset = self.lease.now() - time.monotonic()
+        return left
+
+    async def close(self, reported: Iterable[str] = (), *, unused: bool = False) -> None:
+        """Free the thread, and notify the approvers. `reported` names the calls that a stored transcript now holds."""
+        ended = [record for id in reported if (record := self.records[id]).version and record.status != "running"]
+        try:
+            await self.io.storage(self.policy.ledger.end, self.lease, ended, self.user, self.sink.usage, unused=unused)
+        except Exception:
+            log.exception("Could not free thread %r. Its lease will lapse.", self.thread_id)
+        asked, self._newly_asked = [record for record in self.pending if record.id in self._newly_asked], set()
+        self.sink.request_approvals(asked)
+
+    async def count_message(self) -> None:
+        """Count a new message against its sender's budgets.
+
+        Raises:
+            LimitReached: One of them is used up.
+        """
+        limits, database = self.policy.limits, self.policy.ledger.database
+        budgets = {"messages_per_minute": limits.user_messages_per_minute, "tokens_per_day": limits.user_tokens_per_day}
+        if any(budgets.values()) and (
+            seconds := await self.io.storage(lambda: admit_message(database.run, person(self.user), **budgets))
+        ):
+            raise LimitReached(f"That is more than one person may use. Try again in {math.ceil(seconds)} s.", seconds)
+
+    def now(self) -> float:
+        """The database's clock, as the workers' own may disagree."""
+        assert self._clock_offset is not None
+        return self._clock_offset + time.monotonic()
+
+    @property
+    def pending(self) -> list[CallRecord]:
+        """The calls that wait for a person, in order. They are all of one batch."""
+        return sorted((r for r in self.records.values() if r.status == "pending"), key=lambda record: record.index)
+
+    async def save(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
+        """Store all of the changes, or none."""
+        stored = await self.io.storage(self.policy.ledger.save, self.lease, calls) if calls else []
+        self.records.update({record.id: record for record in stored})
+        self._in_turn.update(record.id for record in stored)
+        self._newly_asked.update(record.id for record in stored if record.status == "pending")
+        return stored
+
+    async def _load(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
+        """Some calls of one batch, each as the ledger has it if it does. The rest of their turn is read too."""
+        if self._loaded != (batch := (calls[0].turn_id, calls[0].message_key)):
+            stored = await self.io.storage(self.policy.ledger.around, calls)
+            self.records.update({record.id: record for record in stored})
+            self._in_turn, self._loaded = {record.id for record in stored}, batch
+        if self._clock_offset is None:
+            self._clock_offset = await self.io.storage(self.policy.ledger.database.time) - time.monotonic()
+        return [self.records.get(call.id, call) for call in calls]
+
+    def _earlier_calls(self) -> list[CallRecord]:
+        """What a call may be a repeat of, in the order of ending: the turn's own, and any write that still runs."""
+        actions = self.policy.catalog.actions
+        earlier = [
+            record
+            for record in self.records.values()
+            if record.has_outcome and (record.id in self._in_turn or record.status == "running")
+            if not (record.status == "done" and record.action in actions and actions[record.action].read_only)
+        ]
+        return sorted(earlier, key=lambda record: record.finished_at or 0)
