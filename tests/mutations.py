@@ -3,6 +3,7 @@
 python tests/mutations.py [a word of the checks' names]
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -10,56 +11,68 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-GATE, TRAPS, PARENT = "test_gate.py", "test_graph_traps.py", "test_parent_graph.py"
-TEAMS, SECOND, CRASHES = "test_teams.py", "test_second_person.py", "test_crashes.py"
+GATE, BATCHES, AGREEMENT = "gate/test_gate.py", "gate/test_batches.py", "gate/test_agreement.py"
+SECOND, CRASHES, DIRECT = "gate/test_second_person.py", "gate/test_crashes.py", "gate/test_direct.py"
+SWITCHES, NOTICES = "gate/test_switches_and_budgets.py", "chat/test_notices.py"
+TRAPS, PARENT, TEAMS = "graph/test_graph_traps.py", "graph/test_parent_graph.py", "graph/test_teams.py"
 
-# The check, its file, the code that makes it, what replaces that, and the tests that should notice.
-CHECKS = [
-    ("own action", "gate/gate.py", "agent.actions.get(record.action)", "self.catalog.actions.get(record.action)", GATE),
-    ("action's roles", "gate/gate.py", "action.open_to(self.user)", "True", GATE),
-    ("borrower's roles", "gate/gate.py", "agent.open_to(self.user)", "True", GATE),
-    (
-        "travelling roles",
-        "catalog/marks.py",
-        "_joined(found.role_lists, roles)",
-        "found.role_lists",
-        "test_catalog.py",
-    ),
-    ("roles on entry", "graph/routing.py", " and app.catalog.is_open(reply.agent, user)", "", GATE),
-    ("same arguments", "gate/gate.py", "if arguments.shown == record.args or", "if True or", GATE),
-    ("no repeat", "gate/gate.py", "name == action.name and _is_same(action, arguments, args)", "False", GATE),
-    ("check", "gate/gate.py", "if action.check is None:", "if True:", GATE),
-    ("check again", "gate/gate.py", "if action.check is None:", "if action.check is None or record.version:", GATE),
-    ("check's error", "gate/gate.py", "elif made.error:", "elif False:", GATE),
-    ("check's Confirm", "gate/gate.py", "requires_confirmation or asked:", "requires_confirmation:", GATE),
-    ("confirmation", "gate/gate.py", "action.requires_confirmation or asked:", "asked:", GATE),
-    ("review", "gate/gate.py", "if action.reviewed_by and not", "if False and not", TEAMS),
-    ("review of an edit", "gate/gate.py", '(review["team"], review["args"]) == (team, record.args)', "True", TEAMS),
-    ("review's order", "graph/team_node.py", "not _is_as_recorded(run, record, discussion) or ", "", TEAMS),
-    ("enough granted", "gate/gate.py", "return not approver_lists or", "return True or", SECOND),
-    ("approver", "gate/decisions.py", "    authorise(decision, record)\n", "", SECOND),
-    ("expiry", "gate/decisions.py", '"pending" or record.has_lapsed:', '"pending":', SECOND),
-    (
-        "confirmation's id",
-        "gate/decisions.py",
-        "decision.confirmation_id not in (None, record.confirmation_id)",
-        "False",
-        GATE,
-    ),
-    ("old checkpoint", "graph/admission.py", "named_checkpoint not in (None, paused_at)", "False", TRAPS),
-    ("claim", "gate/gate.py", 'await self.save(replace(record, status="running"))', "record", CRASHES),
-    (
-        "finished call",
-        "gate/gate.py",
-        "if record.has_lapsed:",
-        'if (record := replace(record, status="approved") if record.is_finished else record).has_lapsed:',
-        TRAPS,
-    ),
-    ("owner", "storage/leases.py", "t.tenant = excluded.tenant AND t.owner = excluded.owner", "1 = 1", GATE),
-    ("one run at a time", "storage/leases.py", "(t.lease_until < {now} OR", "(1 = 1 OR", GATE),
-    ("spent bare resume", "graph/parent.py", "is_current and spent is None", "is_current", PARENT),
-    ("early bare resume", "graph/pause.py", 'record.pause.get("task") == task', "True", PARENT),
-]
+# By file: each check, the code that makes it, what replaces that, and the tests that should notice.
+CHECKS = {
+    "gate/screening.py": [
+        ("own action", "agent.actions.get(record.action)", "catalog.actions.get(record.action)", GATE),
+        ("action's roles", "action.open_to(user)", "True", GATE),
+        ("borrower's roles", "agent.open_to(user)", "True", GATE),
+        ("switch", "await self.host.switched_off([action.name])", "False", SWITCHES),
+        ("same arguments", "if is_new else _as_shown(record, action)", "", GATE),
+        ("no repeat of a declined call", 'in ("blocked", "just_done")', '== "just_done"', GATE),
+        ("no repeat of a done call", 'in ("blocked", "just_done")', '== "blocked"', AGREEMENT),
+        ("a repeat asks", '"confirm" or repeats', '"confirm"', AGREEMENT),
+        ("other people's words ask", " or bool(record.cautions)", "", NOTICES),
+        ("check's refusal", 'if checked.check == "refuse":', "if False:", GATE),
+        ("check's error", 'if checked.check == "error":', "if False:", GATE),
+        ("check's Confirm", ' or checked.check == "confirm"', "", GATE),
+        ("confirmation", "action.requires_confirmation or ", "", GATE),
+        ("each check's approvers", ", *checked.further_roles", "", AGREEMENT),
+        ("same wording", "else wording != shown", "else False", AGREEMENT),
+        ("same wording after an edit", "has_changed if is_edit", "False if is_edit", AGREEMENT),
+        ("setback", "setbacks > record.setbacks_seen", "False", BATCHES),
+        ("review", "if action.reviewed_by and not", "if False and not", TEAMS),
+        ("review of an edit", "review.team, review.args) == (True, team, record.args)", "1) == (True, 1)", TEAMS),
+        ("enough granted", "return not approver_lists or", "return True or", SECOND),
+    ],
+    "gate/checks.py": [
+        ("check again", "in action.checks:", "in action.checks if not record.version else ():", GATE),
+    ],
+    "gate/decisions.py": [
+        ("approver", "is_approver = _authorise(decision, record)", "is_approver = True", SECOND),
+        ("expiry", '"pending" or record.has_expired(now):', '"pending":', SECOND),
+        ("confirmation's id", "by_id.get(decision.confirmation_id)", "records[-1] if records else None", GATE),
+        ("arguments beside an approval", "if stray := ", "if stray := False and ", TRAPS),
+    ],
+    "gate/gate.py": [
+        ("finished call", "*later]), list", "*later]) and [*calls, *later], list", "gate/test_alone.py"),
+        ("own approval lapses", "(call.approver_lists or call.id in self.decided)", "True", "gate/test_alone.py"),
+    ],
+    "gate/execution.py": [
+        ("claim", "await host.io.storage(claim)", 'self.record = replace(self.record, status="running")', CRASHES),
+    ],
+    "gate/host_code.py": [("no late start", "if self._is_withdrawn or not self.may_start():", "if False:", AGREEMENT)],
+    "gate/reviews.py": [("review's order", "== (team, list(remarks))", "is not None", TEAMS)],
+    "catalog/marks.py": [
+        ("travelling roles", "_joined(found.role_lists, roles)", "found.role_lists", "catalog/test_catalog.py"),
+    ],
+    "graph/routing.py": [("roles on entry", " and app.catalog.is_open(reply.agent, user)", "", GATE)],
+    "graph/hosts/resumes.py": [
+        ("old checkpoint", "if checkpoint_id and not any(", "if False and not any(", TRAPS),
+        ("one decision, one call", "zip(ids, given, strict=False)", "zip(ids, given * len(ids))", BATCHES),
+        ("bare value in a parent", "elif has_bare_value and not keyed:", "elif False:", PARENT),
+    ],
+    "storage/leases.py": [
+        ("owner", "t.tenant = excluded.tenant AND t.owner = excluded.owner", "1 = 1", GATE),
+        ("one run at a time", "(t.lease_until < {now} OR", "(1 = 1 OR", GATE),
+    ],
+    "direct.py": [("whose key", '"run", *person(user), ', '"run", ', DIRECT)],
+}
 
 
 def is_noticed(file: str, code: str, replacement: str, tests: str) -> bool:
@@ -71,11 +84,17 @@ def is_noticed(file: str, code: str, replacement: str, tests: str) -> bool:
         assert code in source.read_text(), f"{file} no longer has: {code}"
         source.write_text(source.read_text().replace(code, replacement))
         command = [sys.executable, "-m", "pytest", "-x", "-k", "not postgres and not hundred", f"tests/{tests}"]
-        return subprocess.run(command, cwd=folder, capture_output=True).returncode == 1
+        return (
+            subprocess.run(
+                command, cwd=folder, env={**os.environ, "PYTHONPATH": folder}, capture_output=True
+            ).returncode
+            == 1
+        )
 
 
 if __name__ == "__main__":
-    chosen = [check for check in CHECKS if all(word in check[0] for word in sys.argv[1:])]
+    chosen = [(name, file, *rest) for file, checks in CHECKS.items() for name, *rest in checks]
+    chosen = [check for check in chosen if all(word in check[0] for word in sys.argv[1:])]
     for tests in sorted({check[-1] for check in chosen}):
         assert not is_noticed("gate/gate.py", "", "", tests), f"{tests} fails with nothing removed"
     missed = 0
