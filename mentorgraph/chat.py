@@ -15,10 +15,10 @@ from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Ids, from_ids
 from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.markup.tags import page
 from mentorgraph.pauses.resumes import Answer, Decisions
-from mentorgraph.reading import PAGE_TURNS, ThreadReader
+from mentorgraph.reading import MAX_PAGE_TURNS, PAGE_TURNS, ThreadReader
 from mentorgraph.reply import Confirmation, Event, Question, Reply
-from mentorgraph.text import draw
 from mentorgraph.transcript.marks import Placement, metadata
 from mentorgraph.user import User, identifier
 
@@ -63,7 +63,8 @@ class Chat:
         return f"Chat({self.user!r}, thread_id={self.thread_id!r})"
 
     def _repr_html_(self) -> str:
-        return draw("chat_html", self)
+        transcript, told = complete(self._reader.with_results(SYNC, MAX_PAGE_TURNS, None))
+        return str(page(transcript.card(self.user, told)))
 
     def send(self, text: str, *, config: Config = None) -> Reply:
         """Say something. It approves nothing: what was pending is set aside.

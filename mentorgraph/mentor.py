@@ -22,6 +22,7 @@ from mentorgraph.gate.policy import Policy
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
 from mentorgraph.graph.hosts.admission import NEEDS_DATABASE
+from mentorgraph.graph.picture import overview_html
 from mentorgraph.graph.routing import ModelRouter
 from mentorgraph.graph.state import MESSAGES
 from mentorgraph.limits import Limits
@@ -34,7 +35,6 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.opening import open_database
 from mentorgraph.storage.recent import RecentThreads
-from mentorgraph.text import draw
 from mentorgraph.texts import GivenTexts, chooser
 from mentorgraph.user import User
 
@@ -143,7 +143,7 @@ class Mentor(Approvals, Operations):
         return f"Mentor(agents={list(self._app.catalog.agents)})"
 
     def _repr_html_(self) -> str:
-        return draw("mentor_html", self)
+        return overview_html(self._graph.builder, self._app.catalog)
 
     @property
     def graph(self) -> CompiledStateGraph[Any, Any, Any, Any]:

@@ -21,13 +21,14 @@ from mentorgraph.reply import Confirmation, Question, Usage, batched
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.storage.tail import Tail, read_tail
-from mentorgraph.transcript.marks import digest, message_key, placement
+from mentorgraph.transcript.calls import answered_calls
+from mentorgraph.transcript.marks import call_id, digest, message_key, placement
 from mentorgraph.transcript.retelling import Retelling
 from mentorgraph.transcript.turn import Turn, current_turn, turns
 from mentorgraph.user import User
 
 PAGE_TURNS = 50
-_MAX_PAGE_TURNS = 1_000
+MAX_PAGE_TURNS = 1_000
 
 # A checkpoint's id, and the digest of a turn's id.
 _CURSOR = re.compile(r"([\w-]{1,64})\.([0-9a-f]{32})", re.ASCII)
@@ -62,6 +63,10 @@ class ThreadReader:
         return said
 
     async def transcript(self, io: Driver, count: int, before: str | None) -> Transcript:
+        return (await self.with_results(io, count, before))[0]
+
+    async def with_results(self, io: Driver, count: int, before: str | None) -> tuple[Transcript, dict[str, str]]:
+        """A page, and for a developer's eyes what the model was told of each of its calls, by the call's id."""
         app = self.graph.app
         tail, page, earlier = await self._page(io, count, before)
         keys = [message_key(step.message) for turn in page for step in turn.own_steps if step.message.tool_calls]
@@ -83,12 +88,17 @@ class ThreadReader:
             events = retelling.last_page(page, recent, question or waiting)
         else:
             events = retelling.page(page)
-        return Transcript((event.within(self.thread_id, self.user, Usage()) for event in events), earlier)
+        told = {
+            call_id(self.thread_id, message_key(step.message), result.tool_call_id): str(result.text)
+            for turn in page
+            for step, _, result in answered_calls(turn)
+        }
+        return Transcript((event.within(self.thread_id, self.user, Usage()) for event in events), earlier), told
 
     async def _page(self, io: Driver, count: int, before: str | None) -> tuple[Tail, list[Turn], str | None]:
         """The last `count` turns in front of a cursor, and the cursor for those in front of them."""
-        if type(count) is not int or not 0 < count <= _MAX_PAGE_TURNS:
-            raise InvalidInput(f"turns must be a whole number from 1 to {_MAX_PAGE_TURNS:,}, not {count!r:.40}.")
+        if type(count) is not int or not 0 < count <= MAX_PAGE_TURNS:
+            raise InvalidInput(f"turns must be a whole number from 1 to {MAX_PAGE_TURNS:,}, not {count!r:.40}.")
         cursor = _CURSOR.fullmatch(before) if isinstance(before, str) else None
         if before is not None and not cursor:
             raise InvalidInput(_BAD_CURSOR)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from mentorgraph.text import draw
+from mentorgraph.markup import cards
+from mentorgraph.markup.tags import Markup, joined, page, paragraph
 from mentorgraph.user import User
 
 Outcome = Literal["done", "failed", "refused", "invalid", "rejected", "expired", "unknown", "running"]
@@ -91,6 +92,14 @@ class Call(Event):
     original_args: dict[str, Any] | None = field(default=None, compare=False)
     """The arguments as they were first shown, if a person edited them."""
 
+    def card(self, told: str = "") -> Markup:
+        """Its HTML, for the displays. It opens to show what the model was `told`."""
+        by, verb = self.decided_by, {"declined": "Rejected", "withdrawn": "Withdrawn"}.get(self.cause or "", "Approved")
+        outcome = "set aside" if self.cause == "set_aside" else self.outcome
+        decision = cards.decision(verb, by, self.reason, self.original_args) if by else ""
+        result = "" if self.result is None else cards.result(self.result)
+        return joined([cards.call(self.action, self.args, outcome, told), decision, result])
+
 
 @dataclass(frozen=True)
 class Remark(Event):
@@ -108,6 +117,11 @@ class Verdict(Event):
     approved: bool
     reason: str
     remarks: list[Remark]
+
+    def card(self) -> Markup:
+        """Its HTML, for the displays."""
+        said = (cards.remark(remark.agent, remark.text) for remark in self.remarks)
+        return cards.discussion(self.agent, said, self.approved, self.reason)
 
 
 @dataclass(frozen=True)
@@ -143,8 +157,27 @@ class Confirmation(Event):
         together, position = vars(self).get("_together", ((), 0))
         return [self, *together[position + 1 :]]
 
+    def card(self, position: int = 1, count: int = 1, *, with_verdict: bool = True) -> Markup:
+        """The HTML of this call alone, as number `position` of `count`."""
+        body = [
+            paragraph(self.description),
+            cards.warnings(self.warnings),
+            cards.arguments(self.args, self.sources),
+            cards.preview(self.before, self.after),
+            self.verdict.card() if self.verdict and with_verdict else "",
+            cards.request(self.requester, self.message) if self.approver_roles else "",
+            cards.origin(self.agent, self.expires_at),
+        ]
+        roles = self.approver_roles
+        return cards.confirmation(self.action, roles, *body, repeats=self.repeats, position=position, count=count)
+
+    def batch_card(self, *, with_verdict: bool = True) -> Markup:
+        """The HTML of each call of its batch."""
+        batch = self.batch
+        return joined(one.card(number, len(batch), with_verdict=with_verdict) for number, one in enumerate(batch, 1))
+
     def _repr_html_(self) -> str:
-        return draw("confirmation_html", self)
+        return str(page(self.batch_card()))
 
 
 def batched(confirmations: Sequence[Confirmation]) -> Confirmation | None:
@@ -165,6 +198,13 @@ class Question(Event):
     value: Any
     schema: dict[str, Any] | None = None
 
+    def card(self) -> Markup:
+        """Its HTML, for the displays."""
+        return cards.question(self.action, self.value)
+
+    def _repr_html_(self) -> str:
+        return str(page(self.card()))
+
 
 @dataclass(frozen=True)
 class Reply(Event):
@@ -184,7 +224,19 @@ class Reply(Event):
     question: Question | None = None
 
     def _repr_html_(self) -> str:
-        return draw("reply_html", self)
+        of_waiting_calls = [asked.verdict for asked in self.pending.batch] if self.pending else []
+        is_a_verdict = self.data and any(verdict.agent == self.agent for verdict in self.verdicts)
+        parts = [
+            *(call.card() for call in self.calls),
+            *(verdict.card() for verdict in self.verdicts if verdict not in of_waiting_calls),
+            cards.answer(self.agent, paragraph(self.text)) if self.text and not is_a_verdict else "",
+            cards.notices(self.notices),
+            self.pending.batch_card() if self.pending else "",
+            self.question.card() if self.question else "",
+            cards.ending(self.stop_reason),
+            cards.usage(self.usage.model_calls, self.usage.input_tokens, self.usage.output_tokens),
+        ]
+        return str(page(*parts))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib import import_module
 from typing import Any, overload
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -49,8 +48,3 @@ def json_length(value: object) -> int:
 def printable(text: str) -> str:
     """Text that cannot steer a terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-def draw(function: str, subject: object) -> str:
-    """A notebook's view of an object. `display` sits above its subjects, so it is loaded only when a notebook asks."""
-    return str(getattr(import_module("mentorgraph.display"), function)(subject))

@@ -20,7 +20,9 @@ LAYERS = [
     {"gate"},
     {"storage"},
     {"catalog", "openapi"},
-    {"errors", "user", "limits", "reply", "events", "text", "texts", "drivers", "background", "relay", "listeners"},
+    {"limits", "reply", "events", "texts", "drivers", "background", "relay", "listeners"},
+    {"markup"},
+    {"errors", "user", "text"},
 ]
 DEPTH = {place: depth for depth, layer in enumerate(LAYERS) for place in layer}
 FILES = {
@@ -54,6 +56,14 @@ def place(module):
 
 def test_imports_point_down():
     assert [(a, b) for a, b in OWN if DEPTH[place(b)] < DEPTH[place(a)]] == []
+
+
+def test_no_module_is_loaded_by_name_from_a_lower_layer():
+    """Only a way in may load by name, as it finds commands and the user's own app, and the top level's lazy names."""
+    loaders = ("import_module", "__import__", "pkgutil", "runpy", 'modules["mentorgraph')
+    places = {place(module) for module, file in FILES.items() if any(map(file.read_text("utf-8").count, loaders))}
+    assert places - LAYERS[0] == {"__init__"}
+    assert all(DEPTH[home.split(".")[0]] > DEPTH["__init__"] for home in mentorgraph._HOMES.values())
 
 
 def test_no_files_import_each_other_in_a_circle_inside_a_folder_either():

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from mentorgraph.errors import missing_extra
 
-if find_spec("ipywidgets") is None:
+if not (find_spec("ipywidgets") and find_spec("markdown_it")):
     raise ImportError(missing_extra("notebook"))
 
 from mentorgraph.notebook.chat_widget import ChatWidget

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mentorgraph.text import draw, printable
+from mentorgraph.markup.tags import GREEN, GREY, RED, Markup, aside, badge, card, code, page, paragraph, table, tag
+from mentorgraph.text import printable
 
 Kind = Literal[
     "route",
@@ -78,7 +79,14 @@ class Report:
         return "\n\n".join([self.headline, *map(str, self.differences), *notes])
 
     def _repr_html_(self) -> str:
-        return draw("report_html", self)
+        headline = paragraph(badge(GREEN, "ok") if self.ok else badge(RED, "failed"), f" {self.headline}")
+        failures = (_card(RED, "", difference) for difference in self.differences)
+        return str(page(headline, *failures, *(_card(GREY, "Allowed: ", note) for note in self.notes)))
+
+
+def _card(colour: str, prefix: str, difference: Difference) -> Markup:
+    values = table([("expected", code(difference.expected)), ("actual", code(difference.actual))])
+    return card(colour, tag("b", prefix + difference.summary), aside(difference.place), values)
 
 
 def _excerpt(text: str, start: int) -> str:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from IPython.core.formatters import DisplayFormatter
 from support.desk import CLOSE, LIST, TO_CASES, Desk
+from support.stock import RESTOCK_ALL, STOCK
 
 from mentorgraph import AccessDenied, Member, Mentor, ModelRouter, User, action, agent, team
 from mentorgraph.demo.cases import ALEX, SAM, CaseStore, build
@@ -132,6 +133,33 @@ def test_a_teams_discussion_is_shown_once(demo, user, request_, ending):
     for page in map(Page, filter(None, [reply, reply.pending, chat])):
         assert page.has_in_order("CaseReview", "analyst : Case C-", ending)
         assert page.text.count(ending) == 1 and "give_verdict" not in page.text
+
+
+def test_a_batch_shows_each_calls_preview_and_sources_and_then_who_decided(desk):
+    desk.rebuild(agents=[], actions=STOCK)
+    desk.model.add(RESTOCK_ALL, "Restocked.")
+    chat = desk.chat()
+    reply = chat.send("Restock S-1 and S-2")
+    for page in map(Page, [reply, reply.pending, chat, chat.transcript()]):
+        first = "1 of 3: restock", 'sku "S-1" from the user', "Before After count 0 5"
+        assert page.has_in_order(*first, "3 of 3: restock", 'sku "S-3" from no known source')
+    one, two, three = (asked.id for asked in reply.pending.batch)
+    reply = chat.approve([one, two], {two: {"sku": "S-2", "count": 7}}, reject=three, reason="Enough")
+    for page in map(Page, [reply, chat]):
+        edited = "count=7)", 'Approved by Sam, who edited it from (sku="S-2", count=5).', "sku S-2 count 7"
+        assert page.has_in_order(*edited, "Rejected by Sam: Enough", "Restocked.", *reply.notices)
+
+
+def test_a_repeat_a_question_and_a_call_that_was_set_aside_are_shown_as_such(desk):
+    desk.rebuild(agents=[], actions=STOCK)
+    first, second, _ = RESTOCK_ALL
+    desk.model.add(first, second, first, call("find_shelf"))
+    chat = desk.chat()
+    again = chat.approve(chat.approve(chat.send("Restock").pending.id).pending.id)
+    assert Page(again).has_in_order("already done once", "warning The same change has already been made")
+    asking = chat.send("Where is it?")
+    for page in map(Page, [asking, chat]):
+        assert page.has_in_order("set aside restock(", "find_shelf waits for an answer Which shelf?")
 
 
 def test_a_report_shows_each_difference(desk):

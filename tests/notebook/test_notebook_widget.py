@@ -1,13 +1,17 @@
 """The widget, pressed from Python."""
 
+import re
+
 import ipywidgets
 import pytest
 from support.desk import CLOSE, CLOSE_2, TO_CASES
+from support.stock import RESTOCK_ALL, STOCK
 
-from mentorgraph import InvalidInput
+from mentorgraph import AccessDenied, InvalidInput, action
 from mentorgraph.demo.cases import ALEX, SAM, CaseStore, build
 from mentorgraph.demo.script import scripted_model
 from mentorgraph.notebook import ChatWidget
+from mentorgraph.testing import call
 
 
 def find(widget, kind):
@@ -117,6 +121,100 @@ def test_a_second_person_decides_after_the_switch(label, button, outcome):
         buttons(widget)[button].click()
         assert [record.outcome for record in mentor.audit()] == [outcome]
         assert buttons(widget).keys() == {"Send"}
+
+
+def choose(widget, *choices):
+    for toggles, choice in zip(find(widget, ipywidgets.ToggleButtons), choices, strict=True):
+        toggles.value = choice
+
+
+def audited(mentor):
+    return [(record.args["count"], record.outcome, record.reason) for record in mentor.audit()]
+
+
+def test_one_click_approves_some_edits_some_and_rejects_the_rest(desk):
+    widget, seen = ChatWidget(desk.rebuild(agents=[], actions=STOCK), SAM), []
+    find(widget, ipywidgets.HTML)[1].observe(lambda change: seen.append(change.new), "value")
+    desk.model.add(RESTOCK_ALL, "Restocked.")
+    say(widget, "Restock")
+    assert buttons(widget).keys() == {"Approve 3", "Reject all", "Send"} and shown(widget).count("3 of 3") == 1
+    choose(widget, "Approve", "Edit", "Reject")
+    find(widget, ipywidgets.Textarea)[1].value = '{"sku": "S-2", "count": 7}'
+    find(widget, ipywidgets.Text)[0].value = "Enough"
+    buttons(widget)["Approve 2, reject 1"].click()
+    assert audited(desk.mentor) == [(5, "done", None), (7, "done", None), (5, "rejected", "Enough")]
+    assert any('<progress value="0.5"' in html and "Counting" in html for html in seen)
+    assert "was rejected, and did not run" in shown(widget) and "<progress" not in shown(widget)
+
+
+def test_an_approver_decides_a_batch_of_which_the_requester_withdrew_a_part(desk):
+    needing_sam = [action(STOCK[0], approver_roles=["Supervisors"])]
+    widget = ChatWidget(desk.rebuild(agents=[], actions=needing_sam, find_user=lambda *_: ALEX), [ALEX, SAM])
+    desk.model.add(RESTOCK_ALL, "One is restocked.")
+    say(widget, "Restock")
+    assert buttons(widget)["Waiting"].disabled
+    choose(widget, "Wait", "Wait", "Withdraw")
+    buttons(widget)["Withdraw 1"].click()
+    switch(widget, "Sam (Supervisors)")
+    choose(widget, "Approve", "Reject")
+    buttons(widget)["Approve 1, reject 1"].click()
+    assert [outcome for _, outcome, _ in audited(desk.mentor)] == ["done", "rejected", "rejected"]
+
+
+def test_a_question_is_a_form_that_stays_until_its_answer_fits(desk):
+    widget = ChatWidget(desk.rebuild(agents=[], actions=STOCK), SAM)
+    desk.model.add(call("find_shelf"), "There.")
+    say(widget, "Where?")
+    fields = {one.description: one for kind in (ipywidgets.Text, ipywidgets.Dropdown) for one in find(widget, kind)}
+    assert "Which shelf?" in shown(widget) and fields["Side"].value is None
+    fields["Side"].value, fields["Is cold"].value = "right", "No"
+    for fields["Row"].value, problem in [("", "row"), ("three", "not valid JSON"), ("1.5", "does not fit")]:
+        buttons(widget)["Answer"].click()
+        assert problem in shown(widget) and widget.chat.question
+    fields["Row"].value = "3"
+    buttons(widget)["Answer"].click()
+    assert widget.chat.transcript()[1].result == {"side": "right", "row": 3, "is_cold": False, "note": None}
+
+
+def test_it_opens_a_stored_thread_as_its_owner_and_starts_afresh(desk):
+    desk.pause("Closed.", "Hello.")
+    with pytest.raises(AccessDenied):
+        ChatWidget(desk.mentor, ALEX, thread_id="t")
+    widget = ChatWidget(desk.mentor, [ALEX, SAM], thread_id="t")
+    buttons(widget)["Approve"].click()
+    assert desk.closes() == 1
+
+    threads = find(widget, ipywidgets.Dropdown)[1]
+    threads.label = "New chat"
+    assert "No messages yet." in shown(widget)
+    say(widget, "Hi")
+    assert (threads.label, len(desk.mentor.threads(SAM))) == ("1. Hi", 2)
+    threads.label = "2. Close C-1"
+    assert "Closed." in shown(widget) and "Hello." not in shown(widget) and widget.chat.thread_id == "t"
+
+
+def test_a_long_thread_opens_at_its_end(desk):
+    for number in range(21):
+        desk.model.add("Yes.")
+        desk.chat().send(f"Message {number}.")
+    widget = ChatWidget(desk.mentor, SAM, thread_id="t")
+    assert "Message 1." in shown(widget) and "Message 0." not in shown(widget)
+    buttons(widget)["Show earlier"].click()
+    assert "Message 0." in shown(widget) and "Show earlier" not in buttons(widget)
+
+
+def test_an_agents_markdown_is_rendered_but_runs_nothing_fetches_nothing_and_hides_no_address(desk):
+    widget = ChatWidget(desk.mentor, SAM)
+    desk.model.add(
+        "**Bold** <img src=x onerror=y> ![a](https://x.example/i) [b](javascript:alert(1)) [c](/api/kernels) &#x202e; "
+        '[https://bank.example](https://x.example/"onclick=y)\n\n|h|\n|-|\n|1|\n\n```"><script>\ncode\n```'
+    )
+    say(widget, "*mine*")
+    html = shown(widget)
+    assert "<strong>Bold</strong>" in html and "<td>1</td>" in html and "*mine*" in html
+    assert "<img" not in html and "<script" not in html and "\u202e" not in html
+    links = re.findall(r'<a href="([^"]*)"[^>]*>([^<]*)</a>', html)
+    assert links == [(address, address) for address in ("https://x.example/i", "https://x.example/%22onclick=y")]
 
 
 @pytest.mark.parametrize("users", [[], "sam"])

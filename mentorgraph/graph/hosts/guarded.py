@@ -10,12 +10,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.graph import picture
 from mentorgraph.graph.app import App
 from mentorgraph.graph.hosts.admission import Admission
 from mentorgraph.graph.state import Context, State
 from mentorgraph.relay import Relay
 from mentorgraph.storage.checkpoints import Checkpointer
-from mentorgraph.text import draw
 
 # In these modes LangGraph runs each node on a thread of its own, so the host's code is sent back to the caller's.
 _LIVE_MODES = frozenset({"messages", "custom", "tools"})
@@ -37,7 +37,7 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         # LangGraph's own picture would send the graph to a web service.
-        return {"text/plain": repr(self), "image/svg+xml": draw("graph_svg", self)}
+        return {"text/plain": repr(self), "image/svg+xml": picture.svg(self.builder, self.app.catalog)}
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         modes = options.get("stream_mode") or ()

@@ -5,19 +5,19 @@ mark on the box, which leaves the handoffs easy to see. Every colour reads on wh
 """
 
 import textwrap
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from langgraph.graph import END, START
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.graph import END, START, StateGraph
 
-from mentorgraph.catalog.entries import COORDINATOR, GATE, ROUTER
-from mentorgraph.display.markup import Markup, tag
-from mentorgraph.errors import InvalidInput
-from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.catalog.entries import COORDINATOR, GATE, ROUTER, Catalog
+from mentorgraph.catalog.permissions import Permission, permissions
+from mentorgraph.markup.tags import AMBER, Markup, aside, badge, code, page, table, tag
 
+Builder = StateGraph[Any, Any, Any, Any]
 Edge = tuple[str, str]
 
 _LINE, _ROUTING_LINE, _HANDOFF, _TEAM = "#7d8590", "#4c7cf0", "#d9730d", "#9163e0"
@@ -29,15 +29,22 @@ _MAX_ARCS = 4
 """Past this many handoffs, arcs are a tangle, so each box lists its own."""
 
 
-def graph_svg(graph: CompiledStateGraph[Any, Any, Any, Any]) -> str:
-    """Each edge's element has `data-edge="from to"`."""
-    return str(_Picture(guarded(graph)).svg())
+def svg(builder: Builder, catalog: Catalog) -> str:
+    return str(_Picture(builder, catalog).svg())
 
 
-def guarded(graph: object) -> GuardedGraph:
-    if not isinstance(graph, GuardedGraph):
-        raise InvalidInput(f"Only mentor.graph and mentor.compile() can be drawn, not a {type(graph).__name__}.")
-    return graph
+def overview_html(builder: Builder, catalog: Catalog) -> str:
+    """The picture, and a table of who can do what."""
+    # As an image, because notebooks and code hosts strip inline SVG from saved outputs.
+    source = f"data:image/svg+xml;base64,{b64encode(svg(builder, catalog).encode()).decode()}"
+    picture = tag("img", src=source, alt="The graph of the app's agents", style="max-width:100%")
+    rows, headings = list(map(_row, permissions(catalog))), ["Agent", "Action", "Who may ask", "Who confirms"]
+    return str(page(picture, table(rows, headings) if rows else aside("The app has no actions.")))
+
+
+def _row(row: Permission) -> list[str]:
+    confirms = badge(AMBER, f"{row.confirmation}, though it writes") if row.unconfirmed_write else row.confirmation
+    return [row.agent, code(row.action), row.roles, confirms]
 
 
 @dataclass(frozen=True)
@@ -59,8 +66,8 @@ class _Box:
 
 
 class _Picture:
-    def __init__(self, graph: GuardedGraph) -> None:
-        self.catalog, builder = graph.app.catalog, graph.builder
+    def __init__(self, builder: Builder, catalog: Catalog) -> None:
+        self.catalog = catalog
         self.edges = [
             (source, target)
             for source, branches in builder.branches.items()
