@@ -50,12 +50,14 @@ class Chat:
         StorageError: The database cannot be used.
     """
 
-    def __init__(self, graph: GuardedGraph, user: User | None, thread_id: str | None) -> None:
+    def __init__(
+        self, graph: GuardedGraph, user: User | None, thread_id: str | None, visitor: str | None = None
+    ) -> None:
         if not isinstance(user, User | None):
             raise InvalidInput(f"user must be a mentorgraph.User, or None for a visitor, not a {type(user).__name__}.")
         self.user = user
         self.thread_id = secrets.token_hex(16) if thread_id is None else identifier(thread_id, "A thread_id")
-        self._conversation = Conversation(graph, user, self.thread_id)
+        self._conversation = Conversation(graph, user, self.thread_id, visitor)
         self._reader = ThreadReader(graph, user, self.thread_id)
         self._streams: dict[asyncio.Future[None], weakref.ref[Any]] = {}
 

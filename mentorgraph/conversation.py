@@ -30,6 +30,8 @@ class Conversation:
     graph: GuardedGraph
     user: User | None
     thread_id: str
+    visitor: str | None = None
+    """Tells an anonymous visitor of a web page from the others."""
 
     async def run(self, io: Driver, input: Input, config: Config = None) -> Reply:
         watcher = Watcher()
@@ -48,7 +50,7 @@ class Conversation:
         def put(event: Event | None) -> None:
             call_soon(loop, functools.partial(events.put_nowait, event))
 
-        watcher = Watcher(on_event=put, on_start=on_start)
+        watcher = Watcher(on_event=put, on_start=on_start, visitor=self.visitor)
         run = loop.create_task(self.graph.ainvoke(**self._request(input, config, watcher)))
         run.add_done_callback(lambda _: put(None))
         try:

@@ -5,16 +5,19 @@ from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
-from mentorgraph import ActionError, Member, Mentor, User, action, agent, load_agents, team
+from mentorgraph import ActionError, Confirm, Member, Mentor, User, action, agent, load_agents, team
 
 Status = Literal["Open", "Waiting for customer", "Closed"]
 CaseNumber = Annotated[str, "For example C-1"]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 SAM = User("sam", roles={"Supervisors"}, name="Sam")
 ALEX = User("alex", roles={"Agents"}, name="Alex")
 USERS = {user.id: user for user in (SAM, ALEX)}
+
+_HANDLES_CASES = "Handles support cases: finds and lists them, adds notes and closes them"
 
 
 @dataclass
@@ -54,7 +57,14 @@ def case_exists(case_number: str, store: CaseStore) -> None:
     store.get(case_number)
 
 
-@agent(description="Handles support cases: finds and lists them, adds notes and closes them")
+def preview_closing(case_number: str, store: CaseStore) -> Confirm:
+    case = store.get(case_number)
+    if case.status == "Closed":
+        raise ActionError(f"Case {case_number} is already closed.")
+    return Confirm(f"Close {case.number}: {case.title}", before={"status": case.status}, after={"status": "Closed"})
+
+
+@agent(description=_HANDLES_CASES)
 class CaseSpecialist:
     def __init__(self, store: CaseStore) -> None:
         self.store = store
@@ -82,6 +92,18 @@ class CaseSpecialist:
         case.status = "Closed"
         case.notes.append(resolution)
         return f"Case {case_number} closed."
+
+
+@agent(name="CaseSpecialist", description=_HANDLES_CASES)
+class CaseDesk(CaseSpecialist):
+    """The tutorial's specialist as the app runs it. Marking an action again adds to its rules."""
+
+    list_cases = action(show_result=True)(CaseSpecialist.list_cases)
+
+    @action(check=preview_closing)
+    def close_case(self, case_number: CaseNumber, resolution: Words) -> str:
+        """Close a case with a resolution."""
+        return super().close_case(case_number, resolution)
 
 
 @action(read_only=True)
@@ -118,7 +140,7 @@ class CaseReview:
 
 def build(model: BaseChatModel | str, store: CaseStore, **options: Any) -> Mentor:
     defaults: dict[str, Any] = {
-        "agents": [CaseSpecialist, *load_agents(files("mentorgraph.demo") / "agents"), BillingSpecialist, CaseReview],
+        "agents": [CaseDesk, *load_agents(files("mentorgraph.demo") / "agents"), BillingSpecialist, CaseReview],
         "toolbox": [get_order_status, get_all_orders],
         "services": {CaseStore: store},
         "find_user": lambda id, tenant: USERS.get(id),

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
@@ -20,6 +22,7 @@ class Prompt:
     call: ToolCall
 
 
+CLOSE_ALL = Prompt(SAM, "Close all open and waiting cases", "CaseSpecialist", call("list_cases"))
 TUTORIAL = [
     Prompt(SAM, "Which cases are open?", "CaseSpecialist", call("list_cases", status="Open")),
     Prompt(
@@ -34,6 +37,7 @@ TUTORIAL = [
         "CaseSpecialist",
         call("close_case", case_number="C-2", resolution="The invoice is corrected"),
     ),
+    CLOSE_ALL,
 ]
 PROMPTS = [
     *TUTORIAL,
@@ -71,13 +75,25 @@ def _respond(request: Request) -> Step:
     if instructions.startswith("You are CaseReview.manager"):
         return _judge(subject=request.messages[-3].text, report=request.messages[-2].text)
     if isinstance(last, ToolMessage):
-        return _answer(last)
+        asked = next(message for message in reversed(request.messages) if message.type == "human")
+        return _close_all(request.messages) if CLOSE_ALL.text in asked.text else _answer(last)
     prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text), None)
     if prompt is None:
         return "I am a scripted model, and know only the demo's own prompts."
     if instructions.startswith(f"You are {prompt.specialist}"):
         return prompt.call
     return route(prompt.specialist, prompt.text)
+
+
+def _close_all(messages: Sequence[BaseMessage]) -> Step:
+    """Close the listed cases in one message, so that they are confirmed together, and then say how that went."""
+    results = list(takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages)))
+    if (listed := results[0].text.splitlines()[-1]).startswith("["):
+        numbers = [case["number"] for case in json.loads(listed) if case["status"] != "Closed"]
+        closings = [call("close_case", case_number=number, resolution="Solved") for number in numbers]
+        return closings or "No case is open."
+    closed = [case for result in reversed(results) for case in re.findall(r"Case (C-\d+) closed", result.text)]
+    return f"I closed {', '.join(closed)}." if closed else "I left the cases as they are."
 
 
 def _report(last: BaseMessage) -> Step:

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import LimitReached
@@ -16,6 +17,8 @@ from mentorgraph.user import User, person
 log = logging.getLogger("mentorgraph")
 
 _TITLE_CHARS = 80
+_VISITOR_MESSAGES_PER_MINUTE = 10
+_VISITORS = "\n"  # stands for their tenant, and no real one can have this name
 
 
 class Hold:
@@ -55,18 +58,21 @@ class Hold:
         asked, self._newly_asked = [record for record in self.pending if record.id in self._newly_asked], set()
         self.sink.request_approvals(asked)
 
-    async def count_message(self) -> None:
-        """Count a new message against its sender's budgets.
+    async def count_message(self, visitor: str | None = None) -> None:
+        """Count a new message against its sender's budgets. `visitor` tells one anonymous sender from another.
 
         Raises:
             LimitReached: One of them is used up.
         """
-        limits, database = self.policy.limits, self.policy.ledger.database
-        budgets = {"messages_per_minute": limits.user_messages_per_minute, "tokens_per_day": limits.user_tokens_per_day}
-        if any(budgets.values()) and (
-            seconds := await self.io.storage(lambda: admit_message(database.run, person(self.user), **budgets))
-        ):
-            raise LimitReached(f"That is more than one person may use. Try again in {math.ceil(seconds)} s.", seconds)
+        limits, run = self.policy.limits, self.policy.ledger.database.run
+        messages, tokens = limits.user_messages_per_minute, limits.user_tokens_per_day
+        budgets = [(person(self.user), None if visitor else messages, tokens)]
+        if visitor:  # tokens are recorded for all visitors together, and messages are counted for each
+            budgets.append(((_VISITORS, visitor), messages or _VISITOR_MESSAGES_PER_MINUTE, None))
+        for key, per_minute, per_day in budgets:
+            admit = partial(admit_message, run, key, messages_per_minute=per_minute, tokens_per_day=per_day)
+            if (per_minute or per_day) and (wait := await self.io.storage(admit)):
+                raise LimitReached(f"That is more than one person may use. Try again in {math.ceil(wait)} s.", wait)
 
     def now(self) -> float:
         """The database's clock, as the workers' own may disagree."""

@@ -33,6 +33,8 @@ class Watcher:
     io: Driver | None = None
     on_event: Callable[[Event], None] | None = None
     on_start: Callable[[], object] | None = None
+    visitor: str | None = None
+    """Which anonymous visitor is speaking, for their message budget."""
     is_closing: bool = False
     """Whether the run is cancelled because its stream is being closed, which waits for a running write."""
     run: "Run | None" = None

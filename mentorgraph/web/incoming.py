@@ -1,22 +1,17 @@
-"""Reads a request. All that it takes from a client is one message's text, or one decision."""
+"""Reads a request: its body, who an anonymous visitor is, and the user's message."""
 
-from typing import Any, Literal, TypeVar
+import hashlib
+import ipaddress
+from typing import Any, TypeVar
 
-from ag_ui.core import Message, ResumeEntry, RunAgentInput, TextPart, UserMessage
+from ag_ui.core import Message, TextPart, UserMessage
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
-from mentorgraph.chat import Chat
 from mentorgraph.errors import InvalidInput
-from mentorgraph.gate import decisions
 
 Body = TypeVar("Body", bound=BaseModel)
-
-
-class ApproverDecision(BaseModel):
-    type: Literal["approve", "reject"]
-    message: str | None = None
 
 
 async def read_body(request: Request, shape: type[Body], max_bytes: int) -> Body:
@@ -38,17 +33,23 @@ async def read_body(request: Request, shape: type[Body], max_bytes: int) -> Body
         raise InvalidInput(f"The body is malformed at {place:.100}: {first['msg']:.300}") from None
 
 
-async def read_move(body: RunAgentInput, chat: Chat) -> dict[str, Any]:
+def visitor_key(request: Request) -> str:
+    """A visitor is known by their address. With IPv6 that is their network, in which they can pick any address."""
+    host = request.client.host if request.client else ""
+    try:
+        address = ipaddress.IPv6Address(host)
+        host = str(address.ipv4_mapped or int(address) >> 64)
+    except ValueError:
+        pass
+    return hashlib.sha256(host.encode()).hexdigest()[:32]
+
+
+def last_user_message(messages: list[Message]) -> UserMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, UserMessage)), None)
+
+
+def read_message(message: UserMessage | None) -> dict[str, Any]:
     """The arguments for `chat.astream`."""
-    if not body.resume:
-        return _message(body.messages)
-    if len(body.resume) > 1:
-        raise InvalidInput(f"One confirmation is pending at a time, so resume takes one entry, not {len(body.resume)}.")
-    return await _decision(body.resume[0], chat)
-
-
-def _message(messages: list[Message]) -> dict[str, Any]:
-    message = next((message for message in reversed(messages) if isinstance(message, UserMessage)), None)
     if message is None:
         raise InvalidInput("The request needs a message with the role user, or a resume entry.")
     if isinstance(message.content, str):
@@ -57,15 +58,3 @@ def _message(messages: list[Message]) -> dict[str, Any]:
     if len(texts) < len(message.content):
         raise InvalidInput("A message can hold only text. Send it without its attachments.")
     return {"text": "\n".join(texts), "message_id": message.id}
-
-
-async def _decision(entry: ResumeEntry, chat: Chat) -> dict[str, Any]:
-    if entry.status == "cancelled":
-        return {"reject": entry.interrupt_id}
-    pending = await chat.apending()
-    if pending is None or pending.id != entry.interrupt_id:
-        raise decisions.stale()
-    decision = decisions.from_json(entry.payload, chat.user, pending.id, pending.action)
-    if decision.type == "reject":
-        return {"reject": pending.id, "reason": decision.reason}
-    return {"approve": pending.id, "args": decision.args}

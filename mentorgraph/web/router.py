@@ -1,28 +1,30 @@
-"""The routes, and the status with which each refusal is answered."""
+"""The routes."""
 
-import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from ag_ui.core import RunAgentInput
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from ag_ui.core import Interrupt, ResumeEntry, RunAgentInput
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from pydantic import RootModel
+from pydantic.alias_generators import to_camel
 
 from mentorgraph import errors
+from mentorgraph.approvals import decide
+from mentorgraph.chat import Chat
+from mentorgraph.drivers import ASYNC
 from mentorgraph.mentor import Mentor, require_mentor
+from mentorgraph.reading import PAGE_TURNS
+from mentorgraph.reply import Status
 from mentorgraph.user import User
-from mentorgraph.web import incoming, outgoing
+from mentorgraph.web import interrupts
+from mentorgraph.web.incoming import read_body, visitor_key
+from mentorgraph.web.outgoing import ThreadView, thread_view
+from mentorgraph.web.refusals import RefusingRoute
+from mentorgraph.web.resumes import InboxDecisions, read_decisions
+from mentorgraph.web.runs import read_run
 from mentorgraph.web.stream import RunResponse
 
-log = logging.getLogger("mentorgraph")
-
-_STATUSES: dict[type[errors.MentorError], int] = {
-    errors.AccessDenied: 403,
-    errors.ApprovalPending: 409,
-    errors.StaleConfirmation: 409,
-    errors.ThreadBusy: 409,
-    errors.InvalidInput: 422,
-    errors.LimitReached: 429,
-}
+_PAGE_BATCHES = 100
 
 
 def create_router(
@@ -32,9 +34,16 @@ def create_router(
     allow_anonymous: bool = False,
     max_body_bytes: int = 4_000_000,
 ) -> APIRouter:
-    """Routes for chatting, reading threads and deciding as a second person.
+    """Routes for chatting, reading threads and deciding from an inbox, and the elements that use them.
 
-    `current_user` is a FastAPI dependency that gives the authenticated `User`, or None if there is none.
+    Args:
+        mentor: The app.
+        current_user: A FastAPI dependency that gives the authenticated `User`, or None if there is none.
+        allow_anonymous: Whether None may chat, as a visitor with no roles and a budget of messages.
+        max_body_bytes: The size of a request's body.
+
+    Raises:
+        DefinitionError: An argument is not what it should be.
     """
     require_mentor(mentor, "create_router")
     if not callable(current_user):
@@ -54,55 +63,60 @@ def create_router(
             raise HTTPException(401, "Sign in first.")
         return user
 
-    router = APIRouter(dependencies=[Depends(_answer_refusals), Depends(_forbid_caching)])
+    router, graph, app = APIRouter(route_class=RefusingRoute), mentor._graph, mentor._app
+
+    async def decide_all(entries: list[ResumeEntry], user: User) -> dict[str, Status]:
+        ids = [entry.interrupt_id for entry in entries if entry.interrupt_id.isprintable()]
+        records = await ASYNC.storage(app.ledger.find_confirmations, ids) if ids else []
+        return await decide(graph, ASYNC, read_decisions(entries, user, records))
 
     @router.post("/run")
     async def run(request: Request, user: Annotated[User | None, Depends(visitor)]) -> Response:
-        """Send a message or a decision. The body is an AG-UI `RunAgentInput`, and the answer a stream of events."""
-        body = await incoming.read_body(request, RunAgentInput, max_body_bytes)
-        chat = mentor.chat(user, body.thread_id)
-        return await RunResponse.start(chat, await incoming.read_move(body, chat), body.run_id)
+        """Send a message, decisions or an answer. The body is an AG-UI `RunAgentInput`, and the answer its events."""
+        body = await read_body(request, RunAgentInput, max_body_bytes)
+        chat = Chat(graph, user, body.thread_id, None if user else visitor_key(request))
+        return await RunResponse.start(await read_run(body, chat, graph))
 
     @router.get("/threads")
-    async def threads(user: Annotated[User | None, Depends(visitor)]) -> list[dict[str, Any]]:
+    async def threads(
+        user: Annotated[User | None, Depends(visitor)], limit: Annotated[int | None, Query(gt=0)] = None
+    ) -> list[dict[str, Any]]:
         """The user's threads, the last used first."""
         return [
-            {"id": thread.id, "title": thread.title, "createdAt": thread.created_at, "updatedAt": thread.updated_at}
-            for thread in await mentor.athreads(user)
+            {to_camel(name): value for name, value in vars(thread).items()}
+            for thread in (await mentor.athreads(user))[:limit]
         ]
 
     @router.get("/threads/{thread_id:path}")
-    async def thread(thread_id: str, user: Annotated[User | None, Depends(visitor)]) -> outgoing.ThreadView:
-        """A thread's messages, and the confirmation that it waits for."""
-        chat = mentor.chat(user, thread_id)
-        pending = outgoing.interrupt(asked) if (asked := await chat.apending()) else None
-        return outgoing.ThreadView(id=thread_id, messages=outgoing.messages(await chat.ahistory()), pending=pending)
+    async def thread(
+        thread_id: str,
+        user: Annotated[User | None, Depends(visitor)],
+        turns: int = PAGE_TURNS,
+        before: str | None = None,
+    ) -> ThreadView:
+        """A thread's last turns and what it waits for. With `before`, the turns in front of an earlier page."""
+        page = await mentor.chat(user, thread_id).atranscript(turns=turns, before=before)
+        return thread_view(thread_id, page, app.catalog)
 
     @router.get("/approvals")
-    async def approvals(user: Annotated[User, Depends(signed_in)]) -> list[outgoing.Interrupt]:
-        """The requests that the user may decide as the second person, oldest first."""
-        return [outgoing.interrupt(waiting, for_approver=True) for waiting in await mentor.aapprovals(user)]
+    async def approvals(
+        user: Annotated[User, Depends(signed_in)], limit: int = _PAGE_BATCHES, after: str | None = None
+    ) -> list[Interrupt]:
+        """The calls that the user may decide outside their chats, oldest first: `limit` batches `after` a batch's id."""
+        batches = await mentor.aapprovals(user, after=after, limit=limit)
+        return [asked for first in batches for asked in interrupts.for_batch(first, app.catalog, in_inbox=True)]
+
+    @router.post("/approvals")
+    async def decide_many(request: Request, user: Annotated[User, Depends(signed_in)]) -> dict[str, dict[str, Status]]:
+        """Decide several calls, or none of them. The body's `resume` is as in a run."""
+        body = await read_body(request, InboxDecisions, max_body_bytes)
+        return {"outcomes": await decide_all(body.resume, user)}
 
     @router.post("/approvals/{id}")
-    async def decide(id: str, request: Request, user: Annotated[User, Depends(signed_in)]) -> dict[str, str]:
-        """Decide as the second person: `{"type": "approve"}`, or `{"type": "reject", "message": "why"}`."""
-        body = await incoming.read_body(request, incoming.ApproverDecision, max_body_bytes)
-        deciding = mentor.aapprove(user, id) if body.type == "approve" else mentor.areject(user, id, body.message)
-        return {"outcome": await deciding}
+    async def decide_one(id: str, request: Request, user: Annotated[User, Depends(signed_in)]) -> dict[str, Status]:
+        """Decide one call: `{"type": "approve"}`, or `{"type": "reject", "message": "why"}`."""
+        payload = (await read_body(request, RootModel[Any], max_body_bytes)).root
+        outcomes = await decide_all([ResumeEntry(interrupt_id=id, status="resolved", payload=payload)], user)
+        return {"outcome": outcomes[id]}
 
     return router
-
-
-async def _answer_refusals() -> AsyncIterator[None]:
-    try:
-        yield
-    except tuple(_STATUSES) as error:
-        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        raise HTTPException(status, str(error)) from None
-    except errors.StorageError:
-        log.exception("A request failed, as the database cannot be used.")
-        raise HTTPException(503, "The conversation store is unavailable. Try again later.") from None
-
-
-async def _forbid_caching(response: Response) -> None:
-    response.headers["Cache-Control"] = "no-store"

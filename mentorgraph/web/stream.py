@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Self
 
 from ag_ui.core import BaseEvent
 from ag_ui.encoder import EventEncoder
@@ -12,10 +12,8 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from mentorgraph.catalog.entries import COORDINATOR
-from mentorgraph.chat import Chat
-from mentorgraph.errors import StaleConfirmation
-from mentorgraph.events import CallStarted, Reply
-from mentorgraph.web.outgoing import RunEvents
+from mentorgraph.events import Call, CallStarted, Reply
+from mentorgraph.web.runs import RunRequest, Start
 
 log = logging.getLogger("mentorgraph")
 
@@ -28,20 +26,20 @@ class RunResponse(StreamingResponse):
 
     media_type = _ENCODER.get_content_type()
 
-    def __init__(self, chat: Chat, move: dict[str, Any], run_id: str) -> None:
+    def __init__(self, request: RunRequest) -> None:
         super().__init__(self._body(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
-        self._chat, self._events = chat, RunEvents(chat.thread_id, run_id)
+        self._chat, self._events, self._is_message = request.chat, request.events, request.is_message
         self._unsent: list[str] = []
         self._has_news = asyncio.Event()
         self._is_started = self._is_abandoned = False
-        self._is_acting = "text" not in move  # a decision leads straight to its action
-        self._run = asyncio.create_task(self._produce(move))
+        self._owed = set(request.owed)
+        self._run = asyncio.create_task(self._produce(request.start))
         self._run.add_done_callback(lambda _: self._has_news.set())
 
     @classmethod
-    async def start(cls, chat: Chat, move: dict[str, Any], run_id: str) -> Self:
+    async def start(cls, request: RunRequest) -> Self:
         """Begin the run, and raise if it is not admitted, while a status can still say so."""
-        response = cls(chat, move, run_id)
+        response = cls(request)
         await response._has_news.wait()
         if not response._is_started:
             await response._run
@@ -55,7 +53,7 @@ class RunResponse(StreamingResponse):
             await asyncio.wait([sending, listening], return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._is_abandoned = True
-            for task in (sending, listening) if self._is_acting else (sending, listening, self._run):
+            for task in (sending, listening) if self._owed else (sending, listening, self._run):
                 task.cancel()
             # The host's dependencies, such as a session in `User.data`, stay open until this returns.
             await asyncio.shield(asyncio.gather(sending, listening, self._run, return_exceptions=True))
@@ -75,31 +73,33 @@ class RunResponse(StreamingResponse):
                 frames, self._unsent = self._unsent, []
                 yield "".join(frames)
 
-    async def _produce(self, move: dict[str, Any]) -> None:
+    async def _produce(self, start: Start | None) -> None:
         try:
-            await self._follow(move)
+            await (self._follow(start) if start else self._finish_at_once())
         except Exception as error:
-            if self._is_started:
-                log.exception("A run on thread %r failed.", self._chat.thread_id)
-                self._put(self._events.failed(error))
-            elif isinstance(error, StaleConfirmation) and error.expired and "reject" in move:
-                # Cancelling is an AG-UI client's only way past an expired interrupt, and nothing ran.
-                pending = await self._chat.apending()
-                self._begin()
-                self._put(self._events.of(Reply("", COORDINATOR, "pending" if pending else "answered", pending)))
-            else:
+            if not self._is_started:
                 raise
+            log.exception("A run on thread %r failed.", self._chat.thread_id)
+            self._put(self._events.failed(error))
 
-    async def _follow(self, move: dict[str, Any]) -> None:
-        async with aclosing(self._chat.astream(**move, on_start=self._begin)) as events:
+    async def _follow(self, start: Start) -> None:
+        async with aclosing(start(on_start=self._begin)) as events:
             async for event in events:
-                self._is_acting = isinstance(event, CallStarted)
-                if self._is_abandoned and not self._is_acting:
+                if isinstance(event, CallStarted):
+                    self._owed.add(event.id)
+                elif isinstance(event, Call):
+                    self._owed.discard(event.id)
+                if self._is_abandoned and not self._owed:
                     return
-                if isinstance(event, Reply) and "text" in move and not (event.usage.model_calls or event.text):
+                if isinstance(event, Reply) and self._is_message and not (event.usage.model_calls or event.text):
                     # The message was here before, so this client may have missed its answer.
-                    self._put(self._events.snapshot(await self._chat.ahistory()))
+                    self._put(self._events.snapshot(await self._chat.atranscript()))
                 self._put(self._events.of(event))
+
+    async def _finish_at_once(self) -> None:
+        pending = await self._chat.apending()
+        self._begin()
+        self._put(self._events.of(Reply("", COORDINATOR, "pending" if pending else "answered", pending)))
 
     def _begin(self) -> None:
         self._is_started = True

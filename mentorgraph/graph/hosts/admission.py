@@ -122,7 +122,7 @@ class Admission:
         if is_new_message:
             if not self._in_parent:  # there, the gate's node decides, as the input is the parent's whole history
                 gate.refuse_message_while_awaiting()
-            await gate.count_message()
+            await gate.count_message(self._watcher.visitor if self._watcher else None)
         if self._in_parent and self._saver:
             await take_parents_resume(gate, self._saver, self._configurable)
         elif isinstance(self.input, Command) and self.input.resume is not None:

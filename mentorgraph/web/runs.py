@@ -1,0 +1,86 @@
+"""Works out what a request to run asks for, given what its thread waits on."""
+
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ag_ui.core import AssistantMessage, ResumeEntry, RunAgentInput
+
+from mentorgraph.chat import Chat
+from mentorgraph.conversation import Conversation
+from mentorgraph.drivers import ASYNC
+from mentorgraph.errors import InvalidInput
+from mentorgraph.gate.decisions import MAX_DECISIONS
+from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.graph.hosts.resumes import Decisions
+from mentorgraph.reply import Event
+from mentorgraph.storage.ledger import Ledger
+from mentorgraph.storage.records import CallRecord
+from mentorgraph.web.incoming import last_user_message, read_message
+from mentorgraph.web.messages import Translator
+from mentorgraph.web.numbers import from_client
+from mentorgraph.web.outgoing import RunEvents
+from mentorgraph.web.resumes import read_decisions
+
+Start = Callable[..., AsyncGenerator[Event, None]]
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """One request to run.
+
+    Attributes:
+        start: Takes `on_start`, and gives the run's events. It is None if the client only lets go of an interrupt.
+        owed: The calls that must have an outcome before the run may be cancelled for a client that has left.
+    """
+
+    chat: Chat
+    events: RunEvents
+    start: Start | None
+    is_message: bool
+    owed: set[str]
+
+
+async def read_run(body: RunAgentInput, chat: Chat, graph: GuardedGraph) -> RunRequest:
+    entries, message, app = body.resume or [], last_user_message(body.messages), graph.app
+    if len(entries) > MAX_DECISIONS:
+        raise InvalidInput(f"resume takes at most {MAX_DECISIONS:,} entries.")
+    shown = await ASYNC.storage(_shown_calls, app.ledger, chat)
+    announced = {record.id for record in shown}
+    announced |= {call.id for m in body.messages if isinstance(m, AssistantMessage) for call in m.tool_calls or ()}
+    named = {entry.interrupt_id for entry in entries}
+    is_decision = any(record.confirmation_id in named for record in shown)
+
+    start: Start | None = None
+    if not entries:
+        start = partial(chat.astream, **read_message(message))
+    elif not is_decision and (question := await chat.aquestion()) and named == {question.id}:
+        announced.add(question.call_id)
+        if entries[-1].status == "resolved":  # one that is cancelled stays until the next message sets it aside
+            value = from_client(entries[-1].payload, [question.value, question.schema])
+            start = partial(chat.astream, answer=question.id, value=value)
+    elif is_decision or not await ASYNC.storage(_cancels_expired, app.ledger, chat, entries):
+        # Not through the chat, which takes one reason for all its rejections.
+        decided = Decisions(read_decisions(entries, chat.user, shown))
+        start = partial(Conversation(graph, chat.user, chat.thread_id).astream, decided, None)
+
+    translator = Translator(app.catalog, message.id if message else body.run_id, announced)
+    events = RunEvents(chat.thread_id, body.run_id, app.catalog, translator)
+    owed = {record.id for record in shown if is_decision and not record.has_outcome}
+    return RunRequest(chat, events, start, not entries, owed)
+
+
+def _shown_calls(ledger: Ledger, chat: Chat) -> list[CallRecord]:
+    """The calls that wait, and the others of their batch that were put to a person."""
+    waiting = ledger.pending(chat.thread_id, chat.user)
+    around = ledger.around(waiting) if waiting else []
+    return [record for record in around if record.confirmation_id and record.message_key == waiting[0].message_key]
+
+
+def _cancels_expired(ledger: Ledger, chat: Chat, entries: list[ResumeEntry]) -> bool:
+    """Cancelling is an AG-UI client's only way past an expired interrupt, so that is no error."""
+    if any(entry.status != "cancelled" or not entry.interrupt_id.isprintable() for entry in entries):
+        return False
+    records, now = ledger.find_confirmations([entry.interrupt_id for entry in entries]), ledger.database.time()
+    expired = [r for r in records if r.thread_id == chat.thread_id and (r.status == "expired" or r.has_expired(now))]
+    return len(expired) == len(entries)
