@@ -98,7 +98,7 @@ class CaseSpecialist:
 class CaseDesk(CaseSpecialist):
     """The tutorial's specialist as the app runs it. Marking an action again adds to its rules."""
 
-    list_cases = action(show_result=True)(CaseSpecialist.list_cases)
+    list_cases = action(read_only=True, show_result=True)(CaseSpecialist.list_cases)
 
     @action(check=preview_closing)
     def close_case(self, case_number: CaseNumber, resolution: Words) -> str:

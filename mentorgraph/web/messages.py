@@ -91,7 +91,7 @@ def _activity(id: str, kind: str, content: dict[str, Any]) -> Message:
 
 
 def _outcome(call: events.Call) -> str:
-    """What an action returned is here only with `show_result`. An edit is here as the client has the first arguments."""
+    """What an action returned is here only with `show_result`. So is an edit, which no other event can carry."""
     is_edited, by_another = call.original_args is not None, person(call.decided_by) != person(call.user)
     told = {
         "outcome": call.outcome,

@@ -63,7 +63,7 @@ class RunEvents:
             yield self._finished(event)
 
     def snapshot(self, page: Transcript) -> Iterator[agui.BaseEvent]:
-        yield agui.MessagesSnapshotEvent(messages=[*said_in(page)])
+        yield agui.MessagesSnapshotEvent(messages=[*thread_view("", page, self._catalog).transcript])
 
     def failed(self, error: Exception) -> Iterator[agui.BaseEvent]:
         """An exception's text can quote a key or a query, so the client gets none of it."""

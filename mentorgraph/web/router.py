@@ -102,7 +102,7 @@ def create_router(
     async def approvals(
         user: Annotated[User, Depends(signed_in)], limit: int = _PAGE_BATCHES, after: str | None = None
     ) -> list[Interrupt]:
-        """The calls that the user may decide outside their chats, oldest first: `limit` batches `after` a batch's id."""
+        """What the user may decide outside their chats, oldest first: `limit` batches `after` a batch's id."""
         batches = await mentor.aapprovals(user, after=after, limit=limit)
         return [asked for first in batches for asked in interrupts.for_batch(first, app.catalog, in_inbox=True)]
 

@@ -38,6 +38,6 @@ thread = await readThread();
 agent.setMessages(thread.messages);
 agent.pendingInterrupts = thread.pending ? [thread.pending] : [];
 await agent.runAgent();
-seen.caughtUp = agent.messages.filter(({ role }) => role === "assistant").map(({ content }) => content);
+seen.caughtUp = agent.messages.filter(({ role, content }) => role === "assistant" && content).map(({ content }) => content);
 
 console.log(JSON.stringify(seen));

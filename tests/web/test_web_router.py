@@ -9,38 +9,13 @@ from datetime import timedelta
 
 import pytest
 from fastapi import BackgroundTasks, Depends, HTTPException
-from fastapi.testclient import TestClient
 from support.desk import APPROVE, CLOSE, CLOSE_2, LIST, TO_CASES
-from support.web import TOKENS, deciding, events_in, host_app, run_input, saying, user_message
+from support.web import TOKENS, Site, answer, deciding, edit, of_type, results, run_input, saying, user_message
 
 from mentorgraph import DefinitionError, Limits, Member, action, team
 from mentorgraph.demo.cases import SAM
 from mentorgraph.testing import call
 from mentorgraph.web import create_router
-
-
-class Site:
-    def __init__(self, desk, **options):
-        self.client = TestClient(host_app(desk.mentor, **options))
-
-    def get(self, path, user="sam"):
-        return self.client.get(path, headers={"Authorization": user})
-
-    def post(self, body, user="sam", path="/run"):
-        return self.client.post(path, json=body, headers={"Authorization": user})
-
-    def run(self, body, user="sam"):
-        response = self.post(body, user)
-        assert response.status_code == 200, response.text
-        assert response.headers["content-type"].startswith("text/event-stream")
-        return list(events_in(response.text.split("\n")))
-
-    def ask(self, text="Close C-1", user="sam"):
-        [interrupt] = self.run(saying(text), user)[-1]["outcome"]["interrupts"]
-        return interrupt
-
-    def said(self):
-        return [message["content"] for message in self.get("/threads/t").json()["messages"]]
 
 
 @pytest.fixture
@@ -52,22 +27,6 @@ def site(desk):
 def asked(desk, site):
     desk.model.add(TO_CASES, CLOSE, "All right.")
     return site.ask()
-
-
-def of_type(events, kind):
-    return [event for event in events if event["type"] == kind]
-
-
-def answer(events):
-    return "".join(event["delta"] for event in of_type(events, "TEXT_MESSAGE_CONTENT"))
-
-
-def results(events):
-    return [json.loads(event["content"])["outcome"] for event in of_type(events, "TOOL_CALL_RESULT")]
-
-
-def edit(**edited):
-    return {"type": "edit", "edited_action": edited}
 
 
 def test_a_run_streams_the_handoff_the_call_and_the_answer(desk, site):
@@ -103,7 +62,25 @@ def test_a_confirmation_is_an_interrupt_that_another_worker_can_resume(stored_de
 def test_an_edit_runs_with_the_new_arguments(desk, site, asked):
     events = site.run(deciding(asked["id"], edit(name="close_case", args=CLOSE_2["args"])))
     assert (desk.closes("C-1"), desk.closes("C-2")) == (0, 1)
-    assert json.loads(of_type(events, "TOOL_CALL_ARGS")[0]["delta"]) == CLOSE_2["args"]
+    assert not of_type(events, "TOOL_CALL_START"), "the client has the call, and would join the two sets of arguments"
+    told = {"outcome": "done", "args": CLOSE_2["args"], "originalArgs": CLOSE["args"]}
+    assert json.loads(of_type(events, "TOOL_CALL_RESULT")[0]["content"]) == told
+    _, _, made, result, _ = site.get("/threads/t").json()["transcript"]
+    assert json.loads(made["toolCalls"][0]["function"]["arguments"]) == CLOSE_2["args"]
+    assert json.loads(result["content"]) == told
+
+
+@pytest.mark.parametrize(
+    ("payload", "closes"),
+    [
+        ({"approved": True}, (1, 0)),
+        ({"approved": False}, (0, 0)),
+        ({"approved": True, "editedArgs": CLOSE_2["args"]}, (0, 1)),
+    ],
+)
+def test_the_protocols_own_form_of_a_decision_is_understood(desk, site, asked, payload, closes):
+    site.run(deciding(asked["id"], payload))
+    assert (desk.closes("C-1"), desk.closes("C-2")) == closes
 
 
 def test_a_rejection_carries_its_reason(desk, site, asked):
@@ -120,7 +97,11 @@ def test_cancelled_rejects_whatever_the_payload_says(desk, site, asked):
     [
         None,
         True,
-        {"approved": True},
+        {"approved": "false"},
+        {"approved": False, "type": "approve"},
+        {"approved": True, "args": CLOSE_2["args"]},
+        {"type": "approve", "args": CLOSE_2["args"]},
+        {"type": "approve", "edited_action": {"args": CLOSE_2["args"]}},
         {"type": "edit"},
         edit(name="close_case"),
         edit(name="add_note", args=CLOSE["args"]),
@@ -286,7 +267,7 @@ def test_a_body_past_the_limit_is_413_with_or_without_a_length(desk):
         (saying("Hi", threadId="a\nb"), "thread_id"),
         (saying("Hi", "m" * 300), "message_id"),
         (saying([{"type": "image", "source": {"type": "data", "value": "", "mimeType": "image/png"}}]), "only text"),
-        (run_input(resume=deciding("a")["resume"] * 2), "one entry"),
+        (run_input(resume=deciding("a")["resume"] * 10_001), "at most"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -310,7 +291,7 @@ def test_threads_are_listed_and_never_cached(desk, site):
         ("assistant", "coordinator"),
     ]
     assert listed.headers["cache-control"] == one.headers["cache-control"] == "no-store"
-    assert site.get("/threads/unused").json() == {"id": "unused", "messages": [], "pending": None}
+    assert not any(value for name, value in site.get("/threads/unused").json().items() if name != "id")
 
 
 @pytest.fixture
@@ -366,9 +347,10 @@ def test_while_a_second_person_is_awaited_the_requester_can_only_withdraw(refund
         site.post(APPROVE, "alex", path),
         site.post(APPROVE, "foreign", path),
         site.post(edit(args={"amount": 9}), "sam", path),
+        site.post({**APPROVE, "args": {"amount": 9}}, "sam", path),
         site.post(saying("Well?"), "alex"),
     ]
-    assert [response.status_code for response in refused] == [403, 403, 403, 422, 409]
+    assert [response.status_code for response in refused] == [403, 403, 403, 422, 422, 409]
     assert (results(site.run(deciding(asked["id"], status="cancelled"), "alex")), paid) == (["rejected"], [])
 
 

@@ -2,24 +2,24 @@
 
 import asyncio
 import json
-import shutil
+import os
+import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import pytest
 from support.desk import APPROVE, CLOSE, CLOSE_2, TO_CASES
-from support.web import deciding, events_in, host_app, saying, serving
+from support.web import NODE, deciding, events_in, host_app, node_package, resuming, saying, serving
 
-from mentorgraph import action
+from mentorgraph import CallContext, action
 from mentorgraph.demo.cases import SAM
 from mentorgraph.testing import call
 from mentorgraph.web import stream
 
-CLIENT = Path(__file__).parents[1] / "agui_client"
 PATIENCE = 30
 
 
@@ -51,14 +51,20 @@ def leave_at(kind, client, body):
         assert any(event["type"] == kind for event in events_in(response.iter_lines()))
 
 
-def test_the_official_client_completes_a_confirm_round_trip(desk):
-    if not (shutil.which("node") and (CLIENT / "node_modules").is_dir()):
-        pytest.skip("the AG-UI client: install Node.js, and run npm install --prefix tests/agui_client")
-    desk.model.add(TO_CASES, CLOSE, "It is closed.", TO_CASES, CLOSE_2, "Left open.", TO_CASES, CLOSE_2, "Closed C-3.")
-    with serving(host_app(desk.mentor)) as url:
-        node = subprocess.run(["node", "round_trip.js", url], cwd=CLIENT, capture_output=True, text=True, timeout=120)
+def run_client(script, mentor):
+    node_package("@copilotkit/core")
+    environment = {**os.environ, "COPILOTKIT_TELEMETRY_DISABLED": "true", "DO_NOT_TRACK": "1"}
+    with serving(host_app(mentor)) as url:
+        command = ["node", script, url]
+        node = subprocess.run(command, cwd=NODE, env=environment, capture_output=True, text=True, timeout=120)
     assert (node.returncode, node.stderr) == (0, ""), "the client warns of anything that it has to strip"
-    seen = json.loads(node.stdout)
+    return json.loads(node.stdout)
+
+
+@pytest.mark.slow
+def test_the_official_client_completes_a_confirm_round_trip(desk):
+    desk.model.add(TO_CASES, CLOSE, "It is closed.", TO_CASES, CLOSE_2, "Left open.", TO_CASES, CLOSE_2, "Closed C-3.")
+    seen = run_client("round_trip.js", desk.mentor)
     assert [desk.closes(number) for number in ("C-1", "C-2", "C-3")] == [1, 0, 1]
     assert (seen["interrupt"]["metadata"]["args"], seen["pendingAfter"]) == (CLOSE["args"], [])
     assert [message["role"] for message in seen["messages"]] == ["user", "activity", "assistant", "tool", "assistant"]
@@ -67,6 +73,20 @@ def test_the_official_client_completes_a_confirm_round_trip(desk):
     assert json.loads(tool_call["function"]["arguments"]) == CLOSE["args"]
     assert seen["approved"]["text"] == seen["messages"][4]["content"] == "It is closed."
     assert (seen["edited"]["text"], seen["caughtUp"]) == ("Closed C-3.", ["It is closed.", "Left open.", "Closed C-3."])
+
+
+@pytest.mark.slow
+def test_copilotkit_confirms_edits_and_decides_a_batch(desk):
+    close_3 = call("close_case", case_number="C-3", resolution="fixed")
+    note = call("add_note", case_number="C-1", text="Done")
+    desk.model.add(TO_CASES, CLOSE, "One.", TO_CASES, note, "Two.", TO_CASES, [CLOSE_2, close_3], "Three.")
+    seen = run_client("copilotkit.js", desk.mentor)
+    assert [desk.closes(number) for number in ("C-1", "C-2", "C-3")] == [1, 1, 0]
+    assert desk.store.cases["C-1"].notes[-1] == "Edited"
+    assert seen["calls"] == [CLOSE["args"], note["args"], CLOSE_2["args"], close_3["args"]]
+    assert [result["outcome"] for result in seen["results"]] == ["done", "done", "done", "rejected"]
+    assert (seen["results"][1]["args"]["text"], seen["results"][3]["reason"]) == ("Edited", "Not yet")
+    assert seen["answers"] == ["One.", "Two.", "Three."]
 
 
 def test_of_many_approvals_at_once_one_runs_and_the_rest_are_409(stored_desk):
@@ -89,15 +109,16 @@ def test_a_client_that_leaves_a_silent_model_frees_the_thread(desk):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-@pytest.mark.parametrize("left_at", ["RUN_STARTED", "TOOL_CALL_END"])
+@pytest.mark.parametrize("left_at", ["RUN_STARTED", "ACTIVITY_SNAPSHOT"])
 def test_a_client_that_leaves_never_cuts_an_approved_write_short(desk, is_async, left_at):
     may_finish, paid = threading.Event(), []
 
-    def pay() -> None:
+    def pay(context: CallContext) -> None:
+        context.progress("Paying")
         paid.append(may_finish.wait(PATIENCE))
 
-    async def apay() -> None:
-        await asyncio.to_thread(pay)
+    async def apay(context: CallContext) -> None:
+        await asyncio.to_thread(pay, context)
 
     desk.rebuild(actions=[action(name="pay", description="Pay.")(apay if is_async else pay)])
     desk.model.add(call("pay"), "Paid.", "Paid.")
@@ -111,6 +132,65 @@ def test_a_client_that_leaves_never_cuts_an_approved_write_short(desk, is_async,
         may_finish.set()
     assert (paid, [record.outcome for record in desk.mentor.audit()]) == ([True], ["done"])
     assert desk.chat(SAM).send("Well?").text == "Paid."
+
+
+def test_an_approved_batch_runs_to_its_end_after_its_client_has_left(desk):
+    may_finish, paid = threading.Event(), []
+
+    @action
+    def pay(invoice: int) -> None:
+        """Pay."""
+        paid.append(may_finish.wait(PATIENCE) and invoice)
+
+    desk.rebuild(actions=[pay])
+    desk.model.add([call("pay", invoice=number) for number in range(1, 6)], "Paid.")
+    batch, app = desk.chat().send("Pay all").pending.batch, Watched(desk.mentor)
+    with client_of(app) as client:
+        leave_at("RUN_STARTED", client, resuming(*(({"id": asked.id}, APPROVE) for asked in batch)))
+        assert app.client_left.wait(PATIENCE)
+        may_finish.set()
+    assert (paid, [record.outcome for record in desk.mentor.audit()]) == ([1, 2, 3, 4, 5], ["done"] * 5)
+
+
+HANGING_APP = """
+import socket, threading, uvicorn
+from datetime import timedelta
+from support.web import host_app
+from mentorgraph import Limits, Mentor, action
+from mentorgraph.testing import ScriptedModel, call
+
+def hang(*_):
+    print("hanging", flush=True)
+    threading.Event().wait()
+
+@action(requires_confirmation=False)
+def pay() -> None:
+    "Pay."
+    hang()
+
+limits = Limits(model_timeout=timedelta(seconds=1), action_timeout=timedelta(seconds=1))
+app = host_app(Mentor(ScriptedModel([call("pay"), hang, hang]), actions=[pay], limits=limits))
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGTERM")
+def test_a_hung_action_and_a_silent_model_do_not_keep_the_server_from_ending():
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, "-c", HANGING_APP], env=environment, stdout=subprocess.PIPE) as server:
+        try:
+            url, headers = f"http://127.0.0.1:{int(server.stdout.readline())}/run", {"Authorization": "sam"}
+            with httpx.stream("POST", url, json=saying("Pay"), headers=headers, timeout=PATIENCE) as response:
+                assert server.stdout.readline() == b"hanging\n"
+                server.terminate()
+                *_, notice, error = events_in(response.iter_lines())
+            assert server.wait(PATIENCE) == -signal.SIGTERM
+        finally:
+            server.kill()
+    assert "is unknown" in notice["content"]["text"] and error["code"] == "model_error"
 
 
 def test_a_silent_run_keeps_the_connection_alive(desk, monkeypatch):
