@@ -12,7 +12,7 @@ from mentorgraph.drivers import ASYNC
 from mentorgraph.errors import InvalidInput
 from mentorgraph.gate.decisions import MAX_DECISIONS
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.hosts.resumes import Decisions
+from mentorgraph.pauses.resumes import Decisions
 from mentorgraph.reply import Event
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord
