@@ -44,7 +44,9 @@ export class Transcript {
         call.args.textContent = Object.values(JSON.parse(call.json)).map(asText).join(" · ");
         return;
       case "TOOL_CALL_RESULT":
-        return mark(call, JSON.parse(event.content).outcome);
+        const { outcome, args } = JSON.parse(event.content);
+        if (call && args) call.args.textContent = Object.values(args).map(asText).join(" · ");
+        return mark(call, outcome);
       case "RUN_FINISHED":
         return event.outcome.interrupts?.forEach(({ toolCallId }) => mark(this.#calls.get(toolCallId), "waiting"));
     }
@@ -61,7 +63,7 @@ export class Transcript {
 }
 
 function mark(call, state) {
-  call.badge.textContent = call.badge.dataset.state = state;
+  if (call) call.badge.textContent = call.badge.dataset.state = state;
 }
 
 function activity(kind, content) {
