@@ -71,15 +71,17 @@ class Action:
 
     def rules(self) -> Json:
         """What a recording keeps of it, so that a replay notices when a rule changes."""
-        flags = {"untrusted": self.untrusted, "show_result": self.show_result}
         return {
-            **{name: True for name, is_on in flags.items() if is_on},
             "roles": sorted(sorted(roles) for roles in self.role_lists),
+            "needs_user": self.needs_user,
             "read_only": self.read_only,
             "confirmation": self.requires_confirmation,
             "approver_roles": sorted(self.approver_roles),
             "reviewed_by": self.reviewed_by,
             "check": len(self.checks) if len(self.checks) > 1 else bool(self.checks),
+            "untrusted": self.untrusted,
+            "show_result": self.show_result,
+            "timeout": self.timeout and self.timeout.total_seconds(),
             "arguments": without(self.arguments.schema, "description", "title", "examples"),
         }
 

@@ -23,6 +23,8 @@ class Result:
 
     text: str
     is_json: bool = False
+    dropped: int = 0
+    """How many characters the text has already lost from its end, as a replayed result may have."""
 
 
 class UnreadableResult(Exception):

@@ -158,6 +158,7 @@ class Execution:
             if ended.status == "unknown" and current.status != "running":
                 return current
             outcome = replace(current, status=ended.status, cause=ended.cause, finished_at=ended.finished_at)
+            outcome = replace(outcome, ended_late=(self.record.status, self.record.cause) == ("running", "timeout"))
             if current.is_orphan:
                 return outcome
             return replace(
@@ -193,7 +194,8 @@ class Execution:
         if error is None and result is not None:
             limit = max(limit, _DATA_CHARS) if action.show_result or record.thread_id == NO_THREAD else limit
             done = record.ended("done", result=result.text[:limit])
-            return replace(done, result_is_json=result.is_json, result_cut=max(len(result.text) - limit, 0))
+            cut = max(len(result.text) - limit, 0) + result.dropped
+            return replace(done, result_is_json=result.is_json, result_cut=cut)
         if isinstance(error, ActionError):
             return record.ended("failed", "action_error", str(error)[:limit])
         if isinstance(error, self.host.policy.pauses):

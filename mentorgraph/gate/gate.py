@@ -128,7 +128,10 @@ class Gate(Hold):
         return (await self.save(changes))[0]
 
     async def _screen(self, call: CallRecord) -> Screened:
-        return await self._screening.screen(call, self._earlier_calls(), setbacks_before(call, self.records.values()))
+        self.sink.on_step("screening", call)
+        found = await self._screening.screen(call, self._earlier_calls(), setbacks_before(call, self.records.values()))
+        self.sink.on_step("passed" if found.arguments else "stopped", found.record)
+        return found
 
     async def _asked_early(self, first: CallRecord, later: Sequence[CallRecord]) -> list[CallRecord]:
         """Those of a batch's later calls that can be put to a person along with its first.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import MentorError, RunFailed
@@ -11,12 +12,16 @@ from mentorgraph.reply import Call, Event, Usage, Verdict, batched
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User
 
+Stage = Literal["screening", "stopped", "passed", "ended"]
+
 
 class Sink:
     def __init__(self, policy: Policy, io: Driver, user: User | None, thread_id: str) -> None:
         self._policy, self._io, self._user, self._thread_id = policy, io, user, thread_id
         self._loop = asyncio.get_running_loop() if io.is_async else None
         self.stream: Callable[[Event], None] | None = None
+        self.on_step: Callable[[Stage, CallRecord], None] = lambda stage, call: None
+        """Hears of each step that a call takes through the gate."""
         self.calls: dict[str, Call] = {}
         self.verdicts: list[Verdict] = []
         self.usage = Usage()
@@ -37,6 +42,7 @@ class Sink:
         action = self._policy.catalog.actions.get(call.action)
         event = call.as_call(with_result=bool(action and action.show_result))
         if self.calls.get(call.id) != event:
+            self.on_step("ended", call)
             self.emit(event)
 
     def refused(self, error: BaseException, user: User | None) -> None:

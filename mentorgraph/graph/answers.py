@@ -43,9 +43,11 @@ async def ask_agent(
     def count(used: Usage) -> None:
         sink.usage += Usage(used.model_calls, used.input_tokens, used.output_tokens, used.cached_tokens, {name: used})
 
+    briefing = await _briefing(run, name)
+    mark = mark._replace(off=sorted(run.switched_off[name]) or ())
     request = ModelRequest(
         mark=mark._replace(user=dump_user(run.user), picked=None if turn.own_steps else run.picked),
-        briefing=await _briefing(run, name),
+        briefing=briefing,
         prompt_context=await _prompt_context(run),
         messages=messages,
         turn=turn,

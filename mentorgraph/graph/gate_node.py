@@ -14,7 +14,7 @@ from mentorgraph.graph.recovery import recover
 from mentorgraph.graph.routing import answer_handoffs, speaker
 from mentorgraph.graph.run import Run, runtime_in
 from mentorgraph.graph.team_node import opening
-from mentorgraph.graph.tracing import ActionTracer
+from mentorgraph.graph.tracing import ActionTracer, follow_gate
 from mentorgraph.llm import prompts
 from mentorgraph.pauses.interrupts import as_question, wait_for_person
 from mentorgraph.transcript.marks import ResultMark, result_mark, tool_result
@@ -69,6 +69,7 @@ def _past_the_limit(step: Step, call: ToolCall) -> ToolMessage:
 def _follow_calls(run: Run, config: RunnableConfig) -> None:
     """Show running calls to LangChain's callbacks and, outside a chat, their progress to the "custom" stream mode."""
     run.gate.tracer = ActionTracer(run.io, config, run.app.limits.result_chars)
+    follow_gate(run.gate.sink, config)
     if not run.is_streamed and (runtime := runtime_in(config)):
         context = contextvars.copy_context()
 

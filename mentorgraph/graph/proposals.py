@@ -63,8 +63,10 @@ def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: s
         recorded=bool(record.version),
         args=None if asked and asked["args"] == record.args else record.args,
         trail=[dump_note(_without_approver(note, record)) for note in record.trail] or (),
+        questions=run.answered or (),
         before=before,
     )
+    run.answered = []
     text = prompts.result(record, step_mark(asking).tools or (), run.app.limits.result_chars)
     result = tool_result(asking, record.tool_call_id, text, mark, ok=record.status == "done")
     result.artifact = call.result  # no provider is sent this

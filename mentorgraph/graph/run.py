@@ -61,6 +61,10 @@ class Run:
     answer: AIMessage | None = None
     """The last message that was for the user."""
     question: Question | None = None
+    answered: list[dict[str, Any]] = field(default_factory=list)
+    """The questions of the read that this run carries on with, until its result has them."""
+    messages: Sequence[AnyMessage] = ()
+    """The transcript, as it was last read."""
     is_paused: bool = False
     is_streamed: bool = False
     gate_lock: threading.Lock = field(default_factory=threading.Lock)
@@ -86,6 +90,7 @@ class Run:
 
     def read_turn(self, messages: Sequence[AnyMessage]) -> Turn:
         """An edge and the node that it leads to see the same messages, so they share one reading."""
+        self.messages = messages
         if not (self._turn and messages[self.turn.start :] == self._turn[0]):
             turn = current_turn(messages)
             self._turn = messages[turn.start :], turn

@@ -1,8 +1,9 @@
-"""Shows an action to LangChain's callbacks as a tool run."""
+"""Shows an action to LangChain's callbacks as a tool run, and the gate's steps to those that ask for them."""
 
 import json
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_async_callback_manager_for_config, get_callback_manager_for_config
@@ -10,8 +11,27 @@ from langchain_core.runnables.config import get_async_callback_manager_for_confi
 from mentorgraph.catalog.entries import Action
 from mentorgraph.catalog.tools import feeds_a_stream
 from mentorgraph.drivers import Driver
+from mentorgraph.gate.sink import Sink, Stage
 from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord
+
+
+class GateHandler(BaseCallbackHandler):
+    """A callback handler that also hears of each step that a call takes through the gate."""
+
+    def on_gate_step(self, stage: Stage, call: CallRecord) -> None:
+        raise NotImplementedError
+
+
+def follow_gate(sink: Sink, config: RunnableConfig) -> None:
+    callbacks = config.get("callbacks") or []
+    handlers = [h for h in getattr(callbacks, "handlers", callbacks) if isinstance(h, GateHandler)]
+
+    def on_step(stage: Stage, call: CallRecord) -> None:
+        for handler in handlers:
+            handler.on_gate_step(stage, call)
+
+    sink.on_step = on_step
 
 
 class ActionTracer:

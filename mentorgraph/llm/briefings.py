@@ -98,7 +98,7 @@ class Briefings:
 
 
 def _briefing(prompt: str, model: Any, settings: Settings, forced: str | None, rules: dict[str, Any]) -> Briefing:
-    usual = adapted(model, settings)
+    usual, rules = adapted(model, settings), {**rules, "prompt": prompt}  # a replay shows how a prompt has changed
     return Briefing(
         prompt=prompt,
         prompt_hash=digest(prompt, length=8),

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
@@ -81,6 +82,21 @@ async def take_parents_resume(gate: Gate, saver: BaseCheckpointSaver[Any], confi
 def keyed_resume(configurable: Mapping[str, Any]) -> dict[str, Any]:
     """The resume values that came with this run, by the id of their interrupt."""
     return next(filter(_is_keyed, configurable.values()), {})
+
+
+async def questions_answered(
+    gate: Gate, saver: BaseCheckpointSaver[Any], namespace: str, keyed: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """A read's answers so far, if `keyed` holds its next one. Of its earlier questions, LangGraph keeps only those."""
+    config: RunnableConfig = {"configurable": {"thread_id": gate.thread_id, "checkpoint_ns": namespace}}
+    stored = await gate.io.either(saver.get_tuple, saver.aget_tuple, config)
+    pause = next((pause for pause in pauses_at(stored) if pause.id in keyed and not confirmation_ids(pause)), None)
+    if stored is None or pause is None:
+        return []
+    resumes = (value for _, channel, value in stored.pending_writes or () if channel == RESUME)
+    earlier = max((value for value in resumes if isinstance(value, list)), key=len, default=[])
+    schema = {"schema": pause.response_schema} if isinstance(pause.response_schema, dict) else {}
+    return [*({"answer": one} for one in earlier), {"question": pause.value, **schema, "answer": keyed[pause.id]}]
 
 
 def _decisions(gate: Gate, resume: Any, pauses: Sequence[Interrupt]) -> list[Decision]:

@@ -93,6 +93,8 @@ class CallRecord:
     result_is_json: bool = False
     result_cut: int = 0
     """How many characters were dropped from the result's end."""
+    ended_late: bool = False
+    """Whether it ended after its time had run out, so that its run was told "unknown"."""
     finished_at: float | None = None
     resolved_by: User | None = None
     trail: list[Note] = field(default_factory=list)

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 
 from mentorgraph.reply import Cause, Outcome, StopReason
 
@@ -38,6 +38,8 @@ class StepMark(NamedTuple):
     """Whether the text is JSON that fits the agent's output schema."""
     tries: int = 1
     """How many model calls it took. It is 0 for a message that the library wrote."""
+    withheld: int = 0
+    """How many of those calls gave a sentence that the reply check did not let through."""
     key: str | None = None
     """Random, and part of the id of each of its calls, as providers repeat their own ids."""
     broken: Sequence[str] = ()
@@ -49,6 +51,8 @@ class StepMark(NamedTuple):
     # The request that the model answered.
     user: Json | None = None
     tools: Sequence[str] | None = None
+    off: Sequence[str] = ()
+    """The agent's actions that the app had switched off."""
     prompt: str | None = None
     """The prompt's hash."""
     rules: str | None = None
@@ -81,6 +85,8 @@ class ResultMark(NamedTuple):
     """The arguments as they were shown and run, where those are not the model's own."""
     trail: Sequence[Json] = ()
     """The call's trail as the ledger stores it, less the identity of a second person."""
+    questions: Sequence[Json] = ()
+    """Each `answer` that a read got from the user, the last with its `question` and any `schema`."""
     to: str | None = None
     """The agent that a handoff moved control to."""
     limit: bool = False
@@ -113,6 +119,12 @@ def remarked(message: AIMessage, **changes: Any) -> AIMessage:
     """The message with some fields of its mark changed."""
     marked = metadata(step_mark(message)._replace(**changes))
     return message.model_copy(update={"response_metadata": {**message.response_metadata, **marked}})
+
+
+def placed_before(message: AnyMessage, id: str) -> AnyMessage:
+    """The message, marked to go in front of the one with that id."""
+    mark = {**(message.response_metadata.get(_KEY) or {}), "before": id}
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, _KEY: mark}})
 
 
 def tool_result(asking: AIMessage, tool_call_id: str, text: str, mark: ResultMark, *, ok: bool) -> ToolMessage:

@@ -240,3 +240,27 @@ def test_a_keyed_decision_overrides_a_bare_one_whose_stream_was_dropped(desk, pa
         parent.invoke(None, THREAD, **AS_SAM)
     resume(parent, {pause.id: REJECT})
     assert (desk.closes(), desk.mentor.audit()[0].outcome) == (0, "rejected")
+
+
+@pytest.mark.parametrize("pauses", [1, 2])
+def test_a_new_message_during_a_pause_keeps_the_turns_reads_as_a_chat_does(desk, parent, do, pauses):
+    def requests(send):
+        desk.model.requests.clear()
+        for _ in range(pauses):
+            desk.model.add(TO_CASES, LIST, CLOSE)
+            send("Close the first")
+        for text in ("Never mind", "Which was it?"):
+            desk.model.add(TO_CASES, "It was C-1.")
+            send(text)
+        return [[(message.type, message.text) for message in request.messages] for request in desk.model.requests]
+
+    in_parent = requests(lambda text: do(parent.invoke, {"messages": [("user", text)]}, THREAD, **AS_SAM))
+    assert in_parent == requests(desk.mentor.chat(SAM, "other").send) and desk.closes() == 0
+    assert sum("C-2" in text for kind, text in in_parent[-1] if kind == "tool") == pauses
+
+
+def test_the_gate_sends_no_empty_update_to_a_parents_stream(desk, parent):
+    pause = paused(desk, parent, CLOSE, "Closed.", "Hello.", "Hello.")
+    inputs = [Command(resume={pause.id: APPROVE}), *[{"messages": [("user", "Hi")]}] * 2]
+    updates = [update for input in inputs for _, update in parent.stream(input, THREAD, subgraphs=True, **AS_SAM)]
+    assert all(value["messages"] for update in updates for value in update.values()), updates

@@ -22,9 +22,11 @@ from mentorgraph.gate.decisions import stale
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.app import App
 from mentorgraph.graph.hosts.inputs import COORDINATES, read_configurable, read_messages
+from mentorgraph.graph.hosts.parent_turns import drop_reported, keep_turn, with_lost_turn
 from mentorgraph.graph.run import RUN_KEY, Run, Watcher, runtime_in
+from mentorgraph.graph.state import merge
 from mentorgraph.identity import check_transcript, identify, is_on_server
-from mentorgraph.pauses.resumes import Decisions, take_parents_resume, take_resume
+from mentorgraph.pauses.resumes import Decisions, keyed_resume, questions_answered, take_parents_resume, take_resume
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.user import identifier
 
@@ -67,7 +69,7 @@ class Admission:
             self._watcher.run, gate.sink.stream = self.run, self._watcher.on_event
             self.run.is_streamed = self._watcher.on_event is not None
 
-        self.graph, self.input = graph, input
+        self.graph, self.input, self._parents_messages = graph, input, list[AnyMessage]()
         self.options = {**options, "context": {**hosts_context, "user": gate.user, RUN_KEY: self.run}}
         if self._saver and options.get("durability") is None:
             self.options["durability"] = "exit"
@@ -124,9 +126,18 @@ class Admission:
                 gate.refuse_message_while_awaiting()
             await gate.count_message(self._watcher.visitor if self._watcher else None)
         if self._in_parent and self._saver:
-            await take_parents_resume(gate, self._saver, self._configurable)
+            await self._enter_from_parent(self._saver, messages)
         elif isinstance(self.input, Command) and self.input.resume is not None:
             await self._take_resume(self.input)
+
+    async def _enter_from_parent(self, saver: BaseCheckpointSaver[Any], messages: list[AnyMessage]) -> None:
+        run, keyed = self.run, keyed_resume(self._configurable)
+        if keyed and not run.gate.pending:
+            run.answered = await questions_answered(run.gate, saver, self._configurable["checkpoint_ns"], keyed)
+        await take_parents_resume(run.gate, saver, self._configurable)
+        if messages:
+            self._parents_messages, self.input = messages, {"messages": await with_lost_turn(run, saver, messages)}
+            drop_reported(run, merge([], [messages]))
 
     async def _check_unknown_thread(self, messages: list[AnyMessage]) -> None:
         """The ledger has no note of this thread, but the host's checkpoints may have outlived one."""
@@ -144,6 +155,7 @@ class Admission:
             raise stale()
         taken = await take_resume(self.run.gate, self._saver, command.resume, self._configurable.get("checkpoint_id"))
         if isinstance(taken, dict):
+            self.run.answered = await questions_answered(self.run.gate, self._saver, "", taken)
             self.input = replace(command, resume=taken)
             return
         self.config["configurable"].pop("checkpoint_id", None)
@@ -157,6 +169,8 @@ class Admission:
         try:
             if isinstance(error, GeneratorExit) or (self._watcher and self._watcher.is_closing):
                 await gate.wait_for_write()
+            if self._in_parent and self._saver and run.turn.own_steps and isinstance(error, Exception | None):
+                await keep_turn(run, self._saver, self._parents_messages)
             if checkpointer and self._watcher:
                 # The run's own error matters more, and the ledger makes up for a lost checkpoint.
                 with suppress(MentorError) if error else nullcontext():
