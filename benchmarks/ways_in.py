@@ -111,7 +111,7 @@ def main() -> None:
                 started = time.process_time()
                 reply = send(thread, turn.text)
                 times[way].append((time.process_time() - started) * 1000)
-                if not is_right(turn, {"reply": reply, "writes": app.journal}):
+                if not is_right(turn, {"reply": reply, "writes": app.journal, "error": None}):
                     raise SystemExit(f"{way} got {turn.text!r} wrong: {reply!r}, {app.journal}")
         return {way: typical(ms) for way, ms in times.items()}
 
