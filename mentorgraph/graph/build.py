@@ -82,6 +82,8 @@ class _Node(_Coroutine):
                 "A graph compiled afresh from mentor.graph.builder has no guard at its door, and does not run. Use "
                 "Mentor(checkpointer=...) for a checkpointer of your own, or add mentor.compile() to a parent graph."
             )
+        if run.lifts_concurrency_limit:
+            config.pop("max_concurrency", None)
         added = await self._work(run, state.get("messages", []), config)
         return {"messages": added} if added else None
 

@@ -67,6 +67,8 @@ class Run:
     """The transcript, as it was last read."""
     is_paused: bool = False
     is_streamed: bool = False
+    lifts_concurrency_limit: bool = False
+    """Whether `max_concurrency` is our own setting, which the app's code inside a node must not inherit."""
     gate_lock: threading.Lock = field(default_factory=threading.Lock)
     _turn: tuple[Sequence[AnyMessage], Turn] | None = None
     _spoken: Text | None = None

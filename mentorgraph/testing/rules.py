@@ -31,7 +31,9 @@ def rules_used(turns: Sequence[RecordedTurn], versions: Mapping[tuple[str, str],
     for (name, _), rules in versions.items():
         if "actions" in rules:
             # The coordinator can hand over to every specialist, and a new one is no concern of this thread's.
-            left_out = ("actions", "team", "prompt", "handoff_to") if name == COORDINATOR else ("actions", "team", "prompt")
+            left_out = (
+                ("actions", "team", "prompt", "handoff_to") if name == COORDINATOR else ("actions", "team", "prompt")
+            )
             agents[name] = {key: value for key, value in rules.items() if key not in left_out}
             actions.update({action: own for action, own in rules["actions"].items() if action in called})
         if "team" in rules:

@@ -98,7 +98,8 @@ Mark = TypeVar("Mark", Placement, StepMark, ResultMark)
 
 
 def placement(message: BaseMessage) -> Placement:
-    return _read(Placement, message)
+    stored = message.response_metadata.get(_KEY) or {}
+    return Placement(stored.get("before"), stored.get("once", False))
 
 
 def step_mark(message: BaseMessage) -> StepMark:
@@ -112,7 +113,7 @@ def result_mark(message: BaseMessage) -> ResultMark:
 def metadata(mark: Mark) -> Json:
     """The `response_metadata` that holds a mark."""
     defaults = mark._field_defaults
-    return {_KEY: {name: value for name, value in mark._asdict().items() if value != defaults[name]}}
+    return {_KEY: {name: value for name, value in zip(mark._fields, mark, strict=True) if value != defaults[name]}}
 
 
 def remarked(message: AIMessage, **changes: Any) -> AIMessage:
@@ -155,4 +156,6 @@ def digest(*parts: str, length: int = 32) -> str:
 
 def _read(kind: type[Mark], message: BaseMessage) -> Mark:
     stored = message.response_metadata.get(_KEY) or {}
+    if stored.keys() <= kind._field_defaults.keys():
+        return kind(**stored)
     return kind(**{name: value for name, value in stored.items() if name in kind._field_defaults})

@@ -53,9 +53,8 @@ class Step:
     discussion: Discussion | None = None
     results: dict[str, ToolMessage] = field(default_factory=dict)
 
-    @property
-    def agent(self) -> str:
-        return self.mark.agent
+    def __post_init__(self) -> None:
+        self.agent = self.mark.agent
 
     def open_calls(self) -> list[ToolCall]:
         """Actions in their order, and handoffs last."""
@@ -75,6 +74,8 @@ class Turn:
         first = messages[start] if messages else None
         self.message = first if isinstance(first, HumanMessage) else None
         self.steps: list[Step] = []
+        self.own_steps: list[Step] = []
+        """Those that this graph's agents made, and not its host."""
         self.assignments: list[Assignment] = []
         self.queue: list[Assignment] = []
         self.reviews: dict[str, Discussion] = {}
@@ -89,10 +90,6 @@ class Turn:
     @property
     def id(self) -> str:
         return (self.message and self.message.id) or ""
-
-    @property
-    def own_steps(self) -> list[Step]:
-        return [step for step in self.steps if step.agent]
 
     @property
     def model_calls(self) -> int:
@@ -150,6 +147,8 @@ class Turn:
             elif not message.tool_calls:
                 self._close("answered", message.text)
         self.steps.append(Step(message, mark, assignment, discussion))
+        if agent:
+            self.own_steps.append(self.steps[-1])
         if team and discussion:
             discussion.steps.append(self.steps[-1])
 

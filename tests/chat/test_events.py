@@ -4,11 +4,12 @@ import asyncio
 import threading
 
 import pytest
+from langchain_core.runnables import ensure_config
 from support.desk import THREAD, say
 from support.library import FAY, LEE, ended, renew, waive
 from support.refunds import eventually
 
-from mentorgraph import AccessDenied, CallContext, StaleConfirmation, action
+from mentorgraph import AccessDenied, CallContext, InvalidInput, StaleConfirmation, action
 from mentorgraph.events import Call, CallStarted, Progress, Refusal, Reply
 from mentorgraph.testing import call
 
@@ -127,3 +128,17 @@ def test_progress_reaches_the_graphs_custom_mode(exporting, is_async):
     )
     assert [(chunk.text, chunk.fraction) for chunk in chunks] == [("Reading", 0.5)]
     assert graph.get_state(THREAD).values["messages"][2].artifact == [{"book": "A"}]
+
+
+def test_an_action_inherits_the_callers_config_and_no_setting_of_ours(library, do):
+    def peek() -> list:
+        return [ensure_config().get("max_concurrency"), ensure_config()["configurable"].get("region")]
+
+    library.rebuild(actions=[action(peek, description="Peek", read_only=True)])
+    library.model.add(*[call("peek"), "Seen."] * 2)
+    do(library.chat.send, "Peek")
+    assert library.last_seen() == "[null,null]"
+    do(library.chat.send, "Peek", config={"max_concurrency": 3, "configurable": {"region": "north"}})
+    assert library.last_seen() == '[3,"north"]'
+    with pytest.raises(InvalidInput, match="thread_id"):
+        do(library.chat.send, "Peek", config={"configurable": {"thread_id": "another"}})

@@ -76,6 +76,9 @@ class Admission:
         # The thread that was checked is named outright, so that no other way of spelling a config can override it.
         self.config = cast(RunnableConfig, {k: v for k, v in (config or {}).items() if k not in COORDINATES})
         self.config["configurable"] = {**configurable, "thread_id": thread_id}
+        if self._watcher and not gate.io.is_async and "max_concurrency" not in self.config:
+            # LangGraph starts several threads in each sync run, just to store checkpoints. One is enough.
+            self.config["max_concurrency"], self.run.lifts_concurrency_limit = 1, True
         if self._saver is not None and self._saver is graph.checkpointer:
             self.graph = copy.copy(graph)
             checkpointer = Checkpointer.for_run(self._saver, gate.lease, is_for_chat=self._watcher is not None)
