@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from mentorgraph.mentor import Mentor
     from mentorgraph.storage.audit import AuditRecord
     from mentorgraph.storage.threads import Thread
+    from mentorgraph.transcript.composing import user_message
 
 # Imported on first use, so that the command line and the pytest plugin start without LangGraph.
 _HOMES = {
@@ -50,6 +51,7 @@ _HOMES = {
     "load_agents": "catalog.files",
     "per_call": "catalog.services",
     "team": "catalog.teams",
+    "user_message": "transcript.composing",
 }
 
 __all__ = [
@@ -83,6 +85,7 @@ __all__ = [
     "load_agents",
     "per_call",
     "team",
+    "user_message",
 ]
 
 if not TYPE_CHECKING:

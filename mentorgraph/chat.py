@@ -3,38 +3,25 @@
 import asyncio
 import secrets
 import weakref
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from mentorgraph.conversation import Config, Conversation, Input, OnStart
+from mentorgraph.chat_inputs import Args, StreamOptions, read_answer, read_input
+from mentorgraph.conversation import Config, Conversation, Input
 from mentorgraph.drivers import ASYNC, SYNC, complete
-from mentorgraph.errors import InvalidInput, suggest
+from mentorgraph.errors import InvalidInput
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Ids, from_ids
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.markup.tags import page
-from mentorgraph.pauses.resumes import Answer, Decisions
+from mentorgraph.pauses.resumes import Decisions
 from mentorgraph.reading import MAX_PAGE_TURNS, PAGE_TURNS, ThreadReader
 from mentorgraph.reply import Confirmation, Event, Question, Reply
-from mentorgraph.transcript.marks import Placement, metadata
+from mentorgraph.transcript.composing import Context, Files, Tools, user_message
 from mentorgraph.user import User, identifier
-
-Args = Mapping[str, Any] | None
-
-
-class StreamOptions(TypedDict, total=False):
-    message_id: str | None
-    approve: Ids | None
-    args: Args
-    reject: Ids | None
-    reason: str | None
-    answer: str | None
-    value: Any
-    on_start: OnStart
-    config: Config
 
 
 class Chat:
@@ -59,6 +46,7 @@ class Chat:
         self.thread_id = secrets.token_hex(16) if thread_id is None else identifier(thread_id, "A thread_id")
         self._conversation = Conversation(graph, user, self.thread_id, visitor)
         self._reader = ThreadReader(graph, user, self.thread_id)
+        self._limits = graph.app.limits
         self._streams: dict[asyncio.Future[None], weakref.ref[Any]] = {}
 
     def __repr__(self) -> str:
@@ -68,18 +56,30 @@ class Chat:
         transcript, told = complete(self._reader.with_results(SYNC, MAX_PAGE_TURNS, None))
         return str(page(transcript.card(self.user, told)))
 
-    def send(self, text: str, *, config: Config = None) -> Reply:
+    def send(
+        self, text: str, *, files: Files = None, context: Context = None, tools: Tools = None, config: Config = None
+    ) -> Reply:
         """Say something. It approves nothing: what was pending is set aside.
+
+        Args:
+            text: The user's words. They may be empty if there are files.
+            files: Images, PDFs and text files, each a `Path`, a name with its bytes, or a LangChain content block.
+            context: What the user has on screen, as JSON. It is data for the model, and never says who they are.
+            tools: What their page can do during this turn. A call of one comes back as `reply.question`.
 
         Raises:
             ApprovalPending: The thread waits for a second person.
             LimitReached: The user has used up a budget.
         """
-        return self._run(_message(text), config)
+        return self._run(user_message(text, files=files, context=context, tools=tools, limits=self._limits), config)
 
-    async def asend(self, text: str, *, config: Config = None) -> Reply:
+    async def asend(
+        self, text: str, *, files: Files = None, context: Context = None, tools: Tools = None, config: Config = None
+    ) -> Reply:
         """The async twin of `send`."""
-        return await self._arun(_message(text), config)
+        return await self._arun(
+            user_message(text, files=files, context=context, tools=tools, limits=self._limits), config
+        )
 
     def approve(
         self, id: Ids, args: Args = None, *, reject: Ids | None = None, reason: str | None = None, config: Config = None
@@ -120,7 +120,7 @@ class Chat:
         return await self._arun(Decisions(from_ids(self.user, reject=id, reason=reason)), config)
 
     def answer(self, id: str, value: Any, *, config: Config = None) -> Reply:
-        """Answer the question of a read, which then runs again from its start.
+        """Answer the question of a read, which then runs again from its start, or give the result of a page's tool.
 
         Args:
             id: The id of `reply.question`.
@@ -129,26 +129,28 @@ class Chat:
         Raises:
             StaleConfirmation: That question is not waiting.
         """
-        return self._run(_answer(id, value), config)
+        return self._run(read_answer(id, value), config)
 
     async def aanswer(self, id: str, value: Any, *, config: Config = None) -> Reply:
         """The async twin of `answer`."""
-        return await self._arun(_answer(id, value), config)
+        return await self._arun(read_answer(id, value), config)
 
     def stream(self, text: str | None = None, **options: Unpack[StreamOptions]) -> Generator[Event, None, None]:
         """`send`, `approve`, `reject` or `answer`, with events as they happen. The last is the `Reply`.
 
         Args:
-            text: A message. If the thread already has its `message_id`, it is not sent again.
+            text: A message, with any options of `send`. If the thread has its `message_id`, it is not sent again.
             options: In place of a message, `approve` with any `args`, `reject` with any `reason`, both of those, or
                 `answer` with its `value`. `on_start` is called once the run has been let in: after that, it is refused
                 neither as busy, nor as stale, nor as someone else's.
         """
-        return self._conversation.stream(self._input(text, options), options.get("config"), options.get("on_start"))
+        return self._conversation.stream(
+            read_input(self.user, self._limits, text, options), options.get("config"), options.get("on_start")
+        )
 
     def astream(self, text: str | None = None, **options: Unpack[StreamOptions]) -> AsyncGenerator[Event, None]:
         """The async twin of `stream`."""
-        request = self._input(text, options), options.get("config"), options.get("on_start")
+        request = read_input(self.user, self._limits, text, options), options.get("config"), options.get("on_start")
 
         async def events() -> AsyncGenerator[Event, None]:
             await self._wait_for_dropped_streams()
@@ -197,6 +199,14 @@ class Chat:
         """The async twin of `transcript`."""
         return await self._reader.transcript(ASYNC, turns, before)
 
+    def file(self, id: str) -> bytes:
+        """The content of a file that the transcript lists. Text is in UTF-8."""
+        return complete(self._reader.file(SYNC, identifier(id, "A file's id")))
+
+    async def afile(self, id: str) -> bytes:
+        """The async twin of `file`."""
+        return await self._reader.file(ASYNC, identifier(id, "A file's id"))
+
     def history(self) -> list[HumanMessage | AIMessage]:
         """What the user said and the replies, each with its agent as `name`."""
         return complete(self._reader.history(SYNC))
@@ -217,36 +227,3 @@ class Chat:
         loop = asyncio.get_running_loop()
         if dropped := [end for end, stream in list(self._streams.items()) if not stream() and end.get_loop() is loop]:
             await asyncio.wait(dropped)
-
-    def _input(self, text: str | None, options: StreamOptions) -> Input:
-        for name in options.keys() - StreamOptions.__optional_keys__:
-            raise TypeError(f"stream has no option {name!r}. {suggest(name, StreamOptions.__optional_keys__)}")
-        given = {name for name, value in options.items() if value is not None} - {"on_start", "config"}
-        if text is not None and given <= {"message_id"}:
-            return _message(text, options.get("message_id"))
-        if text is None and "answer" in given and given <= {"answer", "value"}:
-            return _answer(options["answer"], options.get("value"))
-        allowed = {
-            *(("approve", "args") if "approve" in given else ()),
-            *(("reject", "reason") if "reject" in given else ()),
-        }
-        if text is None and given and given <= allowed:
-            parts: Any = options
-            return Decisions(from_ids(self.user, *map(parts.get, ("approve", "args", "reject", "reason"))))
-        raise InvalidInput(
-            "Give just one of: text; approve=id with any args, reject=id with any reason, or both; answer=id."
-        )
-
-
-def _message(text: str, message_id: str | None = None) -> HumanMessage:
-    if not isinstance(text, str):
-        raise InvalidInput(f"A message must be a string, not a {type(text).__name__}.")
-    if message_id is None:
-        return HumanMessage(text, id=secrets.token_hex(8))
-    return HumanMessage(
-        text, id=identifier(message_id, "A message_id"), response_metadata=metadata(Placement(once=True))
-    )
-
-
-def _answer(id: object, value: Any) -> Answer:
-    return Answer(identifier(id, "A question's id"), value)

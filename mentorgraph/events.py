@@ -1,7 +1,7 @@
 """What happens in a run, as `chat.stream`, `chat.transcript` and `Mentor(on_event=...)` give it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mentorgraph.markup import cards
@@ -10,6 +10,7 @@ from mentorgraph.reply import Call, Confirmation, Event, Question, Remark, Reply
 from mentorgraph.user import User
 
 __all__ = [
+    "Attachment",
     "Call",
     "CallStarted",
     "Confirmation",
@@ -28,11 +29,23 @@ __all__ = [
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """A file that came with a message. `chat.file(id)` gives its content. `size` counts bytes or characters."""
+
+    id: str
+    name: str
+    mime_type: str
+    size: int
+
+
+@dataclass(frozen=True)
 class UserMessage(Event):
     """What the user sent. It begins each turn of a transcript, and is in no stream."""
 
     id: str
     text: str
+    files: list[Attachment] = field(default_factory=list)
+    context: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +147,7 @@ def _cards(
             yield from _unfinished(discussions)
         match event:
             case UserMessage():
-                yield cards.message(user, event.text)
+                yield cards.message(user, event.text, [file.name for file in event.files], event.context)
             case Text() if not (isinstance(last, Verdict) and last.agent == event.agent):
                 yield cards.answer(event.agent, prose(event.text))
             case Handoff():

@@ -14,7 +14,10 @@ class Limits:
         model_calls: Model calls in a turn.
         handoffs: Handoffs in a turn.
         calls: Calls of actions in a turn.
-        message_chars: The length of a user's message.
+        message_chars: The length of a user's message, and again that of its text files together.
+        files: Files in one message.
+        file_bytes: The size of one message's files together.
+        context_chars: The length of one message's context, as JSON.
         argument_chars: The length of one call's arguments, as JSON.
         result_chars: How much of a result is stored and shown to a model.
         history_tokens: How much of the conversation a model is sent.
@@ -32,6 +35,9 @@ class Limits:
     handoffs: int = 8
     calls: int = 200
     message_chars: int = 100_000
+    files: int = 10
+    file_bytes: int = 10_000_000
+    context_chars: int = 10_000
     argument_chars: int = 1_000_000
     result_chars: int = 50_000
     history_tokens: int = 32_000

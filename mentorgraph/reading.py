@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import InvalidInput
 from mentorgraph.events import Transcript
+from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.state import MESSAGES
@@ -22,6 +23,7 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.storage.tail import Tail, read_tail
 from mentorgraph.transcript.calls import answered_calls
+from mentorgraph.transcript.files import bytes_of
 from mentorgraph.transcript.marks import call_id, digest, message_key, placement
 from mentorgraph.transcript.retelling import Retelling
 from mentorgraph.transcript.turn import Turn, current_turn, turns
@@ -51,7 +53,7 @@ class ThreadReader:
 
     async def history(self, io: Driver) -> list[HumanMessage | AIMessage]:
         is_known = await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user)
-        messages = await self.graph.stored_messages(io, self.thread_id)
+        messages = await self.graph.stored_messages(io, self.thread_id, with_files=True)
         if not is_known:
             check_transcript(messages, self.user, self.thread_id)
         said: list[HumanMessage | AIMessage] = []
@@ -61,6 +63,13 @@ class ThreadReader:
             if reply := turn.reply:
                 said.append(AIMessage(str(reply.message.text), id=reply.message.id, name=reply.agent))
         return said
+
+    async def file(self, io: Driver, id: str) -> bytes:
+        ledger = self.graph.app.ledger
+        is_known = await io.storage(ledger.check_owner, self.thread_id, self.user)
+        if not (is_known and (block := await Attachments(io, ledger.database, self.thread_id).block(id))):
+            raise InvalidInput("This thread has no file with that id.")
+        return bytes_of(block)
 
     async def transcript(self, io: Driver, count: int, before: str | None) -> Transcript:
         return (await self.with_results(io, count, before))[0]

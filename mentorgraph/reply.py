@@ -197,6 +197,8 @@ class Question(Event):
     call_id: str
     value: Any
     schema: dict[str, Any] | None = None
+    for_page: bool = False
+    """Whether `action` is one of the page's own tools. `value` is then its arguments, and the answer is its result."""
 
     def card(self) -> Markup:
         """Its HTML, for the displays."""

@@ -12,7 +12,7 @@ PACKAGE = Path(mentorgraph.__file__).parent
 LAYERS = [
     {"cli", "commands", "pytest_plugin", "demo", "web", "mcp", "middleware", "notebook", "display", "testing"},
     {"__init__"},
-    {"mentor", "options", "operations", "approvals", "direct", "chat", "conversation", "reading"},
+    {"mentor", "options", "operations", "approvals", "direct", "chat", "conversation", "reading", "chat_inputs"},
     {"graph", "embedding_router"},
     {"pauses", "identity"},
     {"llm"},

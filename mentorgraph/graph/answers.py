@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.errors import ModelError
 from mentorgraph.graph.app import App
+from mentorgraph.graph.page_tools import offered_to
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.run import Run
 from mentorgraph.llm.asking import ModelRequest, ask
@@ -56,6 +57,7 @@ async def ask_agent(
         speaks=speaks_to_user(app, name, turn),
         output=None if name == ROUTER else app.catalog.agents[name].definition.output,
         texts=run.gate.texts,
+        with_files=run.attachments.put_back,
         cue=cue,
         subject=subject,
     )
@@ -98,7 +100,7 @@ async def _briefing(run: Run, name: str) -> Briefing:
     if name not in run.switched_off:
         allowed = (action.name for action in agent.actions.values() if action.open_to(run.user)) if agent else ()
         run.switched_off[name] = await run.gate.host.switched_off(allowed)
-    briefing = app.briefings.get(name, run.user, run.switched_off[name])
+    briefing = app.briefings.get(name, run.user, run.switched_off[name], offered_to(run, name))
     if not app.ledger.has_rules(briefing.rules_hash):
         await run.io.storage(app.ledger.keep_rules, briefing.rules_hash, briefing.rules)
     return briefing

@@ -3,12 +3,14 @@
 import contextvars
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
 from mentorgraph.events import Event, Progress
+from mentorgraph.graph.page_tools import ask_page, is_for_page
 from mentorgraph.graph.proposals import proposals, result_message, with_provenance
 from mentorgraph.graph.recovery import recover
 from mentorgraph.graph.routing import answer_handoffs, speaker
@@ -45,7 +47,8 @@ async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) ->
     turn, gate = run.turn, run.gate
     calls = [call for call in step.open_calls() if not is_routing(call)]
     room = max(run.app.limits.calls - sum(bool(result_mark(result).outcome) for result in turn.results()), 0)
-    proposed = with_provenance(run, proposals(run, turn, step, calls[:room]), messages, step)
+    for_gate = list(takewhile(lambda call: not is_for_page(run, step, call), calls[:room]))
+    proposed = await with_provenance(run, proposals(run, turn, step, for_gate), messages, step)
     try:
         reached = await gate.propose(proposed) if proposed else []
     except GraphInterrupt:
@@ -57,6 +60,8 @@ async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) ->
             return [*results, opening(reached[-1], step)]
         return [*results] or wait_for_person(gate.pending, run.notices())
 
+    if len(for_gate) < len(calls[:room]):
+        return [*results] or [ask_page(run, step, calls[0])]
     results += [_past_the_limit(step, call) for call in calls[room:]]
     step.results.update({result.tool_call_id: result for result in results})
     return [*results, *answer_handoffs(run, turn, step)]

@@ -1,5 +1,6 @@
 """Between the transcript and the gate: a tool call becomes a proposal, and its outcome becomes a result."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,8 +10,16 @@ from mentorgraph.graph.run import Run
 from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.storage.trail import Decided, Note, dump_note
-from mentorgraph.transcript.marks import ResultMark, call_id, message_key, result_mark, step_mark, tool_result
-from mentorgraph.transcript.provenance import trace
+from mentorgraph.transcript.marks import (
+    ResultMark,
+    call_id,
+    message_key,
+    page_mark,
+    result_mark,
+    step_mark,
+    tool_result,
+)
+from mentorgraph.transcript.provenance import is_plain_read, trace
 from mentorgraph.transcript.turn import Step, Turn
 from mentorgraph.user import User, person
 
@@ -43,13 +52,15 @@ def proposals(run: Run, turn: Turn, step: Step, calls: Sequence[ToolCall]) -> li
     return [r.ended("invalid", "arguments", why) if (why := unreadable.get(r.tool_call_id)) else r for r in records]
 
 
-def with_provenance(
+async def with_provenance(
     run: Run, records: list[CallRecord], messages: Sequence[AnyMessage], step: Step
 ) -> list[CallRecord]:
     """Note where each call's values came from, and whether other people's words may have led the model to it."""
-    user_texts = (str(message.text) for message in messages if message.type == "human")
+    actions = run.app.catalog.actions
+    may_be_shown = any(record.action in actions and not is_plain_read(actions[record.action]) for record in records)
+    files = await run.attachments.texts(messages) if may_be_shown else []
     results = (str(message.text) for message in messages if message.type == "tool" and _is_data(message))
-    return trace(run.gate, records, user_texts, results, _untrusted(run, messages, step))
+    return trace(run.gate, records, _from_user(messages), results, _untrusted(run, messages, step), files)
 
 
 def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: str | None = None) -> ToolMessage:
@@ -73,22 +84,31 @@ def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: s
     return result
 
 
+def _from_user(messages: Sequence[AnyMessage]) -> Iterator[str]:
+    for message in messages:
+        if message.type == "human":
+            yield str(message.text)
+            if context := page_mark(message).context:
+                yield json.dumps(context, default=str)
+
+
 def _is_data(result: AnyMessage) -> bool:
     """Whether an action returned it. An error may only echo what the model itself wrote."""
     return result_mark(result).outcome == "done"
 
 
 def _untrusted(run: Run, messages: Sequence[AnyMessage], step: Step) -> Iterator[str]:
-    """The untrusted actions whose results were among the messages that the model was sent."""
+    """The untrusted actions and the page's tools whose results were among the messages that the model was sent."""
     names = {name for name, action in run.app.catalog.actions.items() if action.untrusted}
     called: dict[str | None, str] = {}
-    for message in messages[step.mark.since :] if names else ():
+    for message in messages[step.mark.since :]:
         if message is step.message:
             return
         if message.type == "ai":
             called.update({call["id"]: call["name"] for call in message.tool_calls})
-        elif message.type == "tool" and result_mark(message).outcome in ("done", "failed"):
-            yield from {called.get(message.tool_call_id, "")} & names
+        elif message.type == "tool" and (mark := result_mark(message)).outcome in ("done", "failed"):
+            name = called.get(message.tool_call_id, "")
+            yield from [name] if mark.page or name in names else ()
 
 
 def _without_approver(note: Note, record: CallRecord) -> Note:

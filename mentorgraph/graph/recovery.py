@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall
 
 from mentorgraph.graph.proposals import proposals, result_message
 from mentorgraph.graph.run import Run
 from mentorgraph.llm import prompts
 from mentorgraph.storage.ledger import in_batches
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.transcript.marks import Placement, ResultMark, StepMark, digest, message_key, metadata, tool_result
+from mentorgraph.transcript.marks import (
+    Placement,
+    ResultMark,
+    StepMark,
+    digest,
+    message_key,
+    metadata,
+    placed,
+    tool_result,
+)
 from mentorgraph.transcript.turn import Step, Turn, last_begun_turn, turn_ending_at
 
 
@@ -105,9 +114,9 @@ class _Recovery:
     async def _restore(self, batch: list[CallRecord], added: list[AnyMessage], before: str | None) -> list[AnyMessage]:
         """Put back calls that no checkpoint holds, with the user's message that led to them."""
         first, restored = batch[0], list[AnyMessage]()
-        if first.user_message and all(message.id != first.turn_id for message in [*added, *self.messages]):
-            placed = metadata(Placement(before))
-            restored.append(HumanMessage(first.user_message, id=first.turn_id, response_metadata=placed))
+        if first.turn_id and all(message.id != first.turn_id for message in [*added, *self.messages]):
+            said = await self.run.attachments.lost_message(first.turn_id, first.user_message)
+            restored += [placed(said, Placement(before))] if said.content else []
         calls = [ToolCall(name=r.action, args=r.given_args, id=r.tool_call_id, type="tool_call") for r in batch]
         mark = metadata(StepMark(first.agent, key=first.message_key, tries=0, before=before))
         asking = AIMessage("", id=digest(first.id, length=16), tool_calls=calls, response_metadata=mark)

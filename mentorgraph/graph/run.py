@@ -1,5 +1,6 @@
 """One run of the graph: from a message, a decision or an answer, to the reply or the next pause."""
 
+import functools
 import json
 import threading
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from mentorgraph.drivers import Driver
 from mentorgraph.events import Text
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.app import App
+from mentorgraph.graph.attachments import Attachments
 from mentorgraph.reply import Call, Event, Question, Reply, batched
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
@@ -85,6 +87,10 @@ class Run:
     def thread_id(self) -> str:
         return self.gate.thread_id
 
+    @functools.cached_property
+    def attachments(self) -> Attachments:
+        return Attachments(self.io, self.app.ledger.database, self.thread_id)
+
     @property
     def turn(self) -> Turn:
         """The current turn, as it was last read."""
@@ -110,7 +116,9 @@ class Run:
         """The writes of this turn, after any of earlier turns that this run has been the first to tell of."""
         told, actions = self.gate.sink.calls, self.app.catalog.actions
         in_turn = {call.id: call for call in calls_in(self.turn, self.thread_id)}
-        calls = {**{id: call for id, call in told.items() if self.gate.records[id].turn_id != self.turn.id}, **in_turn}
+        records = self.gate.records  # a call of the page's own tools has none
+        earlier = {id: call for id, call in told.items() if id in records and records[id].turn_id != self.turn.id}
+        calls = {**earlier, **in_turn}
         return [
             call for call in {**calls, **told}.values() if call.action in actions and not actions[call.action].read_only
         ]

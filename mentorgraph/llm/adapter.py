@@ -17,6 +17,7 @@ from langchain_core.runnables.configurable import DynamicRunnable
 
 from mentorgraph.catalog.models import rewrapped
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.llm.attachments import for_provider
 from mentorgraph.llm.endings import ended, has_finish_reason
 from mentorgraph.llm.providers import provider_of
 from mentorgraph.llm.providers.base import PARALLEL, Provider
@@ -77,6 +78,7 @@ class _Adapter(BoundModel):
     ) -> AIMessage:
         provider, model = self._provider, self._for_json if only_json else self._usual
         tools = getattr(model, "kwargs", {}).get("tools")
+        request = [for_provider(message, provider.reads) for message in request]
         request = readable_by(provider.identity, request, tools)
         sent = provider.messages(with_ids_matching(request, provider.call_id), self._arguments)
         streamed, silence = StreamedCalls(), Silence(self._settings.timeout_seconds)

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,17 +14,18 @@ from mentorgraph.catalog.arguments import Arguments, BadArguments
 from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.errors import ModelError
 from mentorgraph.llm import prompts
+from mentorgraph.llm.attachments import readable, without_failed_files
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
 from mentorgraph.llm.endings import ended, ending, is_overflow
 from mentorgraph.llm.history import History
-from mentorgraph.llm.sizes import tokens
+from mentorgraph.llm.sizes import BYTES_A_TOKEN, tokens
 from mentorgraph.llm.tool_calls import repaired, with_calls, without_oversized
 from mentorgraph.reply import StopReason
 from mentorgraph.text import storable
 from mentorgraph.texts import Texts
 from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
-from mentorgraph.transcript.turn import Turn, is_routing
+from mentorgraph.transcript.turn import Turn, is_routing, turns
 
 log = logging.getLogger("mentorgraph")
 
@@ -50,6 +51,8 @@ class ModelRequest:
     speaks: bool
     """Whether its text is for the user."""
     texts: Texts
+    with_files: Callable[[Sequence[AnyMessage]], Awaitable[list[AnyMessage]]]
+    """Puts stored files in place of the references to them."""
     output: Arguments | None = None
     cue: str | None = None
     """Ends a team member's request."""
@@ -88,8 +91,8 @@ class _Conversation:
     """What the agent sees of the thread. It shrinks whenever the provider finds it too large."""
 
     def __init__(self, request: ModelRequest) -> None:
-        self._request = request
-        self._seen, self.since = self._within(request.briefing.room)
+        self._request, self._room = request, request.briefing.room
+        self._seen, self.since = self._within(self._room)
 
     async def ask(self, caller: ModelCaller, retry: list[AnyMessage]) -> AIMessage:
         request, briefing = self._request, self._request.briefing
@@ -99,18 +102,30 @@ class _Conversation:
             try:
                 return await caller.call(
                     briefing.model if has_moved else briefing.first_model,
-                    [prompt, *self._seen, *retry],
+                    [prompt, *await self._as_sent(), *retry],
                     is_spoken=request.speaks and not request.output,
                     only_json=any(message.type == "ai" for message in retry),  # it is shown its own wrong answer
                 )
             except ModelError as error:
-                if not (is_overflow(error.__cause__) and self._shrink()):
+                if not (await self._shrink() if is_overflow(error.__cause__) else self._drop_failed_files()):
                     raise
 
-    def _shrink(self) -> bool:
-        size = tokens(self._seen)
-        self._seen, self.since = self._within(size // 2)
-        return tokens(self._seen) < size
+    async def _as_sent(self) -> list[AnyMessage]:
+        """Text files get half of the room at most."""
+        text_chars = None if self._room is None else self._room * BYTES_A_TOKEN // 2
+        return [readable(message, text_chars) for message in await self._request.with_files(self._seen)]
+
+    async def _shrink(self) -> bool:
+        size = tokens(await self._as_sent())
+        self._room = size // 2
+        self._seen, self.since = self._within(self._room)
+        return tokens(await self._as_sent()) < size
+
+    def _drop_failed_files(self) -> bool:
+        """Otherwise one file that a model cannot take would fail every later message."""
+        request, seen = self._request, self._seen
+        self._seen = without_failed_files(seen, turns(request.messages, self.since, request.turn.start))
+        return self._seen != seen
 
     def _within(self, room: int | None) -> tuple[list[AnyMessage], int]:
         """The messages, and the index in the thread at which they start."""

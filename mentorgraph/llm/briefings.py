@@ -50,14 +50,16 @@ class Briefings:
         self._catalog, self._router_model = catalog, router_model
         self._for_roles = functools.lru_cache(maxsize=2048)(self._make)
 
-    def get(self, agent: str, user: User | None, switched_off: frozenset[str] = frozenset()) -> Briefing:
-        return self._for_roles(agent, user and user.roles, switched_off)
+    def get(
+        self, agent: str, user: User | None, switched_off: frozenset[str] = frozenset(), page_tools: Sequence[Any] = ()
+    ) -> Briefing:
+        return self._for_roles(agent, user and user.roles, switched_off, json.dumps(page_tools) if page_tools else "[]")
 
     def _open_actions(self, name: str, user: User | None) -> list[Action]:
         agent = self._catalog.agents.get(name)
         return [action for action in agent.actions.values() if action.open_to(user)] if agent else []
 
-    def _make(self, name: str, roles: frozenset[str] | None, switched_off: frozenset[str]) -> Briefing:
+    def _make(self, name: str, roles: frozenset[str] | None, switched_off: frozenset[str], page_tools: str) -> Briefing:
         user = None if roles is None else User("anyone", roles)
         targets = self._catalog.targets(COORDINATOR if name == ROUTER else name, user)
         others: Mapping[str, str] = {
@@ -80,6 +82,7 @@ class Briefings:
         ]
         if targets:
             tools.append(prompts.route_tool(name, None if name == COORDINATOR and self._router_model else targets))
+        tools += map(prompts.page_tool, json.loads(page_tools))
         team = self._catalog.teams.get(agent.definition.team or "")
         if team and name == team.members[-1]:
             tools.append(prompts.VERDICT)

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.llm import prompts
+from mentorgraph.transcript.files import file_in
 
 BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
@@ -68,6 +69,7 @@ def _bytes(part: Any) -> int:
     kind = part.get("type") if isinstance(part, dict) else None
     if kind in _PICTURES:
         return _TOKENS_A_PICTURE * BYTES_A_TOKEN
+    stored_apart = file.size if kind and "file_id" in part and (file := file_in(part)) and file.id else 0
     if kind in _OTHER_MEDIA:
-        return max(_TOKENS_A_PICTURE, len(str(part)) // _BYTES_A_MEDIA_TOKEN) * BYTES_A_TOKEN
-    return len(str(part).encode(errors="replace"))
+        return max(_TOKENS_A_PICTURE, (len(str(part)) + stored_apart) // _BYTES_A_MEDIA_TOKEN) * BYTES_A_TOKEN
+    return len(str(part).encode(errors="replace")) + stored_apart

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
+from mentorgraph.llm.attachments import with_context
 from mentorgraph.llm.endings import ending
 from mentorgraph.llm.sizes import BYTES_A_TOKEN, with_results_cut
 from mentorgraph.llm.tool_calls import with_calls, with_unique_ids
@@ -57,7 +58,7 @@ class View:
         if turn.message and len(turn.message.text) > self._limits.message_chars:  # a parent keeps what we refused
             self.messages.append(HumanMessage(prompts.cut(turn.message.text, self._limits.message_chars // 100)))
         elif turn.message:
-            self.messages.append(_unnamed(turn.message))
+            self.messages.append(with_context(_unnamed(turn.message), self._limits))
         write = self._for_coordinator if self.agent == COORDINATOR else self._for_specialist
         self.messages += write(turn, is_current=is_current)
 

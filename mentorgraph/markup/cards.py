@@ -44,8 +44,10 @@ def name_of(user: User | None) -> str:
     return (user.name or user.id) if user else "A visitor"
 
 
-def message(user: User | None, text: str) -> Markup:
-    return card(GREY, tag("b", name_of(user)), paragraph(text))
+def message(user: User | None, text: str, files: Sequence[str], context: Json | None) -> Markup:
+    attached = aside(f"Attached: {', '.join(files)}") if files else ""
+    on_screen = aside("On screen: ", code(_cell(context))) if context else ""
+    return card(GREY, tag("b", name_of(user)), paragraph(text), attached, on_screen)
 
 
 def answer(agent: str, text: Markup) -> Markup:

@@ -22,6 +22,7 @@ from mentorgraph.notebook.form import question_form
 from mentorgraph.notebook.markdown import markdown
 from mentorgraph.reading import MAX_PAGE_TURNS
 from mentorgraph.text import printable
+from mentorgraph.transcript.composing import Context
 from mentorgraph.user import User
 
 _TURNS_A_STEP = 20
@@ -37,6 +38,7 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
         users: Who the switch offers. Each begins on a new thread, and `None` is a visitor.
         prompts: Texts for buttons that send them.
         thread_id: A thread to open, as whichever of the users owns it.
+        context: What the user is to have on screen, or a function that gives it for each message.
 
     Raises:
         InvalidInput: There is no user.
@@ -50,12 +52,13 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
         prompts: Iterable[str] = (),
         *,
         thread_id: str | None = None,
+        context: Context | Callable[[], Context] = None,
     ) -> None:
         people = [users] if isinstance(users, User | str | None) else users
         self._mentor, self._chats = mentor, [mentor.chat(user) for user in people]
         if not self._chats:
             raise InvalidInput("ChatWidget needs at least one user, as in ChatWidget(mentor, [User('sam')]).")
-        self._turns, self._is_listing = _TURNS_A_STEP, False
+        self._context, self._turns, self._is_listing = context, _TURNS_A_STEP, False
         first = 0 if thread_id is None else self._open_as_owner(thread_id)
         options, look = [(_label(c.user), n) for n, c in enumerate(self._chats)], {"description_width": "auto"}
         self._switch = widgets.Dropdown(options=options, value=first, description="User", style=look)
@@ -66,6 +69,7 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
         self._transcript, self._progress = widgets.HTML(), widgets.HTML()
         self._entry = widgets.Text(placeholder="Type a message", layout={"flex": "1"})
         self._entry.on_msg(self._send_on_enter)
+        self._upload = widgets.FileUpload(description="Attach", multiple=True, layout={"width": "auto"})
         texts = [prompts] if isinstance(prompts, str) else prompts
         shortcuts = [button(text, functools.partial(self._send, text)) for text in texts]
         rows = [
@@ -74,7 +78,7 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
             self._transcript,
             self._progress,
             self._decisions,
-            widgets.HBox([self._entry, button("Send", self._send_typed, "primary")]),
+            widgets.HBox([self._entry, self._upload, button("Send", self._send_typed, "primary")]),
             widgets.HBox(shortcuts, layout={"flex_flow": "row wrap"}),
         ]
         super().__init__(rows, layout={"max_width": "790px"})
@@ -114,15 +118,21 @@ class ChatWidget(widgets.VBox):  # type: ignore[misc]
             self._send_typed()
 
     def _send_typed(self) -> None:
-        if self._entry.value.strip():
+        if self._entry.value.strip() or self._upload.value:
             self._send(self._entry.value)
 
     def _send(self, text: str) -> None:
         def empty_the_box() -> None:
             if self._entry.value == text:
                 self._entry.value = ""
+            self._upload.value = ()
 
-        self._attempt(lambda: self._move(text=text, on_start=empty_the_box))
+        def send() -> None:
+            files = [(file["name"], file["content"]) for file in self._upload.value]
+            context = self._context() if callable(self._context) else self._context
+            self._move(text=text, files=files, context=context, on_start=empty_the_box)
+
+        self._attempt(send)
 
     def _move(self, **move: Any) -> None:
         """Show events as they come, until the stored transcript takes their place."""

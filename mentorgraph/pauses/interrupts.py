@@ -1,8 +1,9 @@
 """Confirmations and questions as LangGraph's interrupts."""
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from langchain_core.messages import ToolCall
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.errors import GraphInterrupt
@@ -43,6 +44,11 @@ def wait_for_person(pending: Sequence[CallRecord], notices: list[str]) -> NoRetu
     raise GraphInterrupt((Interrupt(value, batch[0].id, response_schema=DECISION_SCHEMA),))
 
 
+def page_request(call: ToolCall) -> dict[str, Any]:
+    """The value of an interrupt that has the user's page run one of its own tools."""
+    return {"type": "page_tool", "tool_call_id": call["id"], "name": call["name"], "args": call["args"]}
+
+
 def pauses_at(checkpoint: CheckpointTuple | None) -> list[Interrupt]:
     """The interrupts that a checkpoint is waiting on."""
     writes = (value for _, channel, value in (checkpoint and checkpoint.pending_writes) or () if channel == INTERRUPT)
@@ -57,10 +63,12 @@ def confirmation_ids(pause: Interrupt) -> list[str]:
 
 
 def as_question(pause: Interrupt, turn: Turn, thread_id: str) -> Question | None:
-    """A read's own interrupt. It belongs to the first call that has no result."""
+    """A read's own interrupt, or a request to the page. It belongs to the first call that has no result."""
     if confirmation_ids(pause) or not turn.open_steps:
         return None
     step = turn.open_steps[-1]
     call, schema = step.open_calls()[0], pause.response_schema
     id = call_id(thread_id, message_key(step.message), call["id"] or "")
+    if pause.value == page_request(call):
+        return Question(pause.id, step.agent, call["name"], id, call["args"], for_page=True)
     return Question(pause.id, step.agent, call["name"], id, pause.value, schema if isinstance(schema, dict) else None)

@@ -72,6 +72,12 @@ CREATE TABLE mentorgraph_recent_messages (
 CREATE INDEX mentorgraph_recent_messages_last ON mentorgraph_recent_messages (last_at)
 """
 
+_FORMAT_2_ATTACHMENTS = """
+CREATE TABLE mentorgraph_attachments (
+    thread_id TEXT NOT NULL, id TEXT NOT NULL, content TEXT NOT NULL, PRIMARY KEY (thread_id, id)
+)
+"""
+
 
 def _to_format_1(database: Database, execute: Execute) -> None:
     _run_script(execute, _FORMAT_1.format(serial=database.serial))
@@ -86,9 +92,9 @@ def _to_format_2(database: Database, execute: Execute) -> None:
     _fill_format_2_columns(execute)
     _run_script(execute, _FORMAT_2_REST)
     _run_script(execute, _FORMAT_2_USAGE.format(now=database.now, floor=database.floor))
-    database.copy_grants(
-        execute, "mentorgraph_calls", ["mentorgraph_clock", "mentorgraph_usage", "mentorgraph_recent_messages"]
-    )
+    _run_script(execute, _FORMAT_2_ATTACHMENTS)
+    added = ["mentorgraph_clock", "mentorgraph_usage", "mentorgraph_recent_messages", "mentorgraph_attachments"]
+    database.copy_grants(execute, "mentorgraph_calls", added)
 
 
 def _fill_format_2_columns(execute: Execute) -> None:

@@ -48,8 +48,9 @@ def idle_threads(database: Database, seconds: float, only: str | None = None) ->
 
 
 def forget(lease: Lease) -> None:
-    """Drop the note of who owns a thread, and with it the lease."""
+    """Drop a thread's files, the note of who owns it, and with that the lease."""
     with lease.transaction() as execute:
+        execute("DELETE FROM mentorgraph_attachments WHERE thread_id = ?", lease.thread_id)
         execute("DELETE FROM mentorgraph_threads WHERE id = ?", lease.thread_id)
     lease.held = False
 

@@ -20,7 +20,7 @@ from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
 from mentorgraph.graph.run import RUN_KEY, Watcher
 from mentorgraph.llm.tool_calls import repaired
-from mentorgraph.pauses.resumes import Decisions
+from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.storage import trail
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.comparison import Comparison, place
@@ -28,7 +28,7 @@ from mentorgraph.testing.reading import Reader
 from mentorgraph.testing.report import Difference
 from mentorgraph.testing.stand_ins import Cue, Reality, RecordedFailure, StandIns, as_message
 from mentorgraph.testing.transcript import Decided, Person, RecordedStep, RecordedTurn
-from mentorgraph.transcript.marks import StepMark, metadata
+from mentorgraph.transcript.marks import PageMark, StepMark, metadata
 from mentorgraph.transcript.turn import current_turn, turns
 from mentorgraph.user import User, dump_user, person
 
@@ -91,7 +91,8 @@ class Player:
         carried = await self._shortened()
         self._stand_ins.cue = Cue(recorded, self.thread_id)
         self.requester = self._user(recorded.user)
-        self._message = HumanMessage(recorded.message, id=secrets.token_hex(8))
+        page = metadata(PageMark(recorded.context, recorded.page_tools or ()))
+        self._message = HumanMessage(recorded.message, id=secrets.token_hex(8), response_metadata=page)
         try:
             await self._run({"messages": [*carried, self._message]})
             while True:
@@ -212,6 +213,9 @@ class Player:
         self._stand_ins.cue.records.update(
             {id: record for id, record in watcher.run.gate.records.items() if record.version}
         )
+        asked = watcher.run.question
+        if asked and asked.for_page and (recorded := self._stand_ins.cue.calls.get(asked.call_id)) and recorded.ran:
+            await self._run(Command(resume=Answer(asked.id, recorded.result)))
 
     def _follow(self, input: Any, **options: Any) -> None:
         for state in self.graph.stream(input, self._config, **options):

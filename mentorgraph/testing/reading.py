@@ -17,6 +17,7 @@ from mentorgraph.text import storable
 from mentorgraph.transcript.marks import (
     ResultMark,
     message_key,
+    page_mark,
     result_mark,
 )
 from mentorgraph.transcript.turn import Step, Turn, turns
@@ -43,7 +44,9 @@ class Reader:
             self._user = self._user_at(step)
             if (one := self._step(turn, step)) is not None:
                 read.append(one)
-        return RecordedTurn.model_validate({"user": sender, "message": turn.message.content, "steps": read})
+        context, tools = page_mark(turn.message)
+        said = {"message": turn.message.content, "context": context, "page_tools": list(tools)}
+        return RecordedTurn.model_validate({"user": sender, **said, "steps": read})
 
     def _user_at(self, step: Step) -> Json | None:
         if step.mark.prompt:

@@ -65,7 +65,7 @@ class Recording(Part):
     @classmethod
     async def _read(cls, io: Driver, graph: GuardedGraph, thread_id: str) -> Self:
         ledger = graph.app.ledger
-        messages = await graph.stored_messages(io, identifier(thread_id, "A thread_id"))
+        messages = await graph.stored_messages(io, identifier(thread_id, "A thread_id"), with_files=True)
         marks = [mark for mark in map(step_mark, messages) if mark.prompt]
         if not marks:
             raise RecordingError(

@@ -170,8 +170,8 @@ class _Briefings(Briefings):
     def __init__(self, real: Briefings, stand_ins: StandIns) -> None:
         self._real, self._stand_ins = real, stand_ins
 
-    def get(self, agent: str, user: User | None, switched_off: frozenset[str] = frozenset()) -> Briefing:
-        briefing = self._real.get(agent, user, switched_off)
+    def get(self, agent: str, user: User | None, *options: Any, **named: Any) -> Briefing:
+        briefing = self._real.get(agent, user, *options, **named)
         usual, first = (_Model(agent, model, self._stand_ins) for model in (briefing.model, briefing.first_model))
         return replace(briefing, model=usual, first_model=first)
 

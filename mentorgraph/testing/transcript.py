@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
+from langchain_core.messages import HumanMessage
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from mentorgraph.errors import MentorError
@@ -151,12 +152,13 @@ class RecordedTurn(Part):
 
     user: Person | None = None
     message: str | list[str | dict[str, Any]]
+    context: dict[str, Any] | None = None
+    page_tools: list[dict[str, Any]] = []
     steps: list[RecordedStep] = []
 
     @property
     def text(self) -> str:
-        parts = [self.message] if isinstance(self.message, str) else self.message
-        return "".join(part if isinstance(part, str) else str(part.get("text", "")) for part in parts)
+        return str(HumanMessage(self.message).text)
 
     def calls(self) -> Iterator[RecordedCall]:
         return (call for step in self.steps for call in step.calls)

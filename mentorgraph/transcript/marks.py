@@ -26,6 +26,15 @@ class Placement(NamedTuple):
     """Whether it is dropped if the thread already has a message with its id."""
 
 
+class PageMark(NamedTuple):
+    """On a user's message: the page that it was sent from."""
+
+    context: Json | None = None
+    """What the user had on screen."""
+    tools: Sequence[Json] = ()
+    """What the page can do for the agents, during this turn."""
+
+
 class StepMark(NamedTuple):
     """On an agent's message. A message of the host's has no `agent`."""
 
@@ -89,17 +98,24 @@ class ResultMark(NamedTuple):
     """Each `answer` that a read got from the user, the last with its `question` and any `schema`."""
     to: str | None = None
     """The agent that a handoff moved control to."""
+    page: bool = False
+    """Whether the user's page gave it, as the result of one of its own tools."""
     limit: bool = False
     """Whether the call was past a limit, so that the turn must end."""
     before: str | None = None
 
 
-Mark = TypeVar("Mark", Placement, StepMark, ResultMark)
+Message = TypeVar("Message", bound=BaseMessage)
+Mark = TypeVar("Mark", Placement, PageMark, StepMark, ResultMark)
 
 
 def placement(message: BaseMessage) -> Placement:
     stored = message.response_metadata.get(_KEY) or {}
     return Placement(stored.get("before"), stored.get("once", False))
+
+
+def page_mark(message: BaseMessage) -> PageMark:
+    return _read(PageMark, message)
 
 
 def step_mark(message: BaseMessage) -> StepMark:
@@ -124,7 +140,12 @@ def remarked(message: AIMessage, **changes: Any) -> AIMessage:
 
 def placed_before(message: AnyMessage, id: str) -> AnyMessage:
     """The message, marked to go in front of the one with that id."""
-    mark = {**(message.response_metadata.get(_KEY) or {}), "before": id}
+    return placed(message, Placement(before=id))
+
+
+def placed(message: Message, place: Placement) -> Message:
+    """The message with a placement added to its mark."""
+    mark = {**(message.response_metadata.get(_KEY) or {}), **metadata(place)[_KEY]}
     return message.model_copy(update={"response_metadata": {**message.response_metadata, _KEY: mark}})
 
 

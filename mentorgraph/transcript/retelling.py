@@ -12,7 +12,8 @@ from mentorgraph.reply import Call, Confirmation, Event, Question, Remark, Reply
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.texts import Texts
 from mentorgraph.transcript.calls import calls_in, notices
-from mentorgraph.transcript.marks import call_id, message_key, result_mark
+from mentorgraph.transcript.files import attachments
+from mentorgraph.transcript.marks import call_id, message_key, page_mark, result_mark
 from mentorgraph.transcript.turn import Step, Turn, is_routing
 
 Waiting = Confirmation | Question | None
@@ -50,7 +51,9 @@ class Retelling:
 
     def _events(self, turn: Turn) -> Iterator[Event]:
         if turn.message:
-            yield UserMessage(turn.id, str(turn.message.text))
+            yield UserMessage(
+                turn.id, str(turn.message.text), attachments(turn.message), page_mark(turn.message).context
+            )
         stored = {call.id: call for call in calls_in(turn, self.thread_id)}
         told: set[str] = set()  # a call that was put back after a crash can stand in two messages
 

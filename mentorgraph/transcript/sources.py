@@ -45,10 +45,11 @@ class SourceFinder:
     Args:
         user_texts: The user's messages, and what they had on screen.
         results: The texts of tool results, JSON or plain.
+        files: The texts of attached files. Anyone may have written those, so even a whole field counts as "text".
     """
 
-    def __init__(self, user_texts: Iterable[str], results: Iterable[str]) -> None:
-        self._user_texts, self._results = user_texts, results
+    def __init__(self, user_texts: Iterable[str], results: Iterable[str], files: Iterable[str] = ()) -> None:
+        self._user_texts, self._results, self._files = user_texts, results, _Texts(files)
 
     def find(self, args: Mapping[str, Any]) -> dict[str, Source]:
         """The source of each argument that holds an id, an address or a link, by dotted path."""
@@ -61,12 +62,12 @@ class SourceFinder:
             return "user"
         if self._data.has_field(name):
             return "data"
-        if self._data.mentions(name):
+        if self._data.mentions(name) or self._files.mentions(name):
             return "text"
         if name.kind == "link":
             # Text can name a site, and have the model add a path or a query that carries data away.
             site = _Name("link", _host(name.text))
-            if self._data.mentions(site) and not self._user.mentions(site):
+            if (self._data.mentions(site) or self._files.mentions(site)) and not self._user.mentions(site):
                 return "text"
         return "model"
 

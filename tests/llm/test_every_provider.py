@@ -1,6 +1,7 @@
 """What must hold for every provider, through its own LangChain class and against a loopback server."""
 
 import asyncio
+import base64
 import enum
 import json
 import threading
@@ -460,3 +461,16 @@ def test_an_async_stream(wire):
 
     wire.add(TO_CASES, LIST, "<think>Hm.</think>There are three.")
     assert "".join(event.text for event in asyncio.run(talk()) if isinstance(event, Text)) == "There are three."
+
+
+def test_files_context_and_a_pages_tool_go_out_in_the_providers_own_form(wire):
+    png, pdf = b"\x89PNG\r\n\x1a\n.", b"%PDF-1.7."
+    wire.script.append("Seen.")
+    with Mentor(wire.usual) as mentor:
+        files = [("a.png", png), ("Q3 report.v2.pdf", pdf), ("Q3 report.v2.pdf", pdf), ("c.csv", b"sku,count")]
+        reply = mentor.chat(SAM).send("Look", files=files, context={"case": "C-77"}, tools=[{"name": "go_home"}])
+    sent = json.dumps(wire.requests[-1])
+    assert reply.text == "Seen." and all(part in sent for part in ("sku,count", "C-77", "go_home"))
+    assert base64.b64encode(png).decode() in sent
+    assert ("cannot read" if isinstance(wire, Ollama) else base64.b64encode(pdf).decode()) in sent
+    assert not isinstance(wire, Bedrock) or all(f'"name": "document {number}"' in sent for number in (1, 2))

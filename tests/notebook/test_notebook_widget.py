@@ -1,6 +1,7 @@
 """The widget, pressed from Python."""
 
 import re
+from datetime import UTC, datetime
 
 import ipywidgets
 import pytest
@@ -221,3 +222,21 @@ def test_an_agents_markdown_is_rendered_but_runs_nothing_fetches_nothing_and_hid
 def test_it_needs_real_users(desk, users):
     with pytest.raises(InvalidInput, match="User"):
         ChatWidget(desk.mentor, users)
+
+
+def uploaded(name, content):
+    return {"name": name, "content": memoryview(content), "type": "", "size": 1, "last_modified": datetime.now(UTC)}
+
+
+def test_a_message_takes_the_attached_files_and_the_context_of_that_moment(desk):
+    pages = iter(["C-1", "C-2"])
+    widget = ChatWidget(desk.mentor, SAM, context=lambda: {"case": next(pages)})
+    [upload] = find(widget, ipywidgets.FileUpload)
+    upload.value = [uploaded("a.zip", b"PK\xff")]
+    say(widget, "Look")
+    assert "is not a PNG" in shown(widget) and find(widget, ipywidgets.Text)[-1].value == "Look"
+    upload.value = [uploaded("a.csv", b"sku,count")]
+    desk.model.add("Seen.")
+    say(widget, "")
+    assert "sku,count" in desk.last_seen() and "C-2" in desk.last_seen()
+    assert "Attached: a.csv" in shown(widget) and not upload.value

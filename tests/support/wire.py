@@ -159,7 +159,8 @@ class Anthropic(Wire):
             assert "thinking" not in blocks[-1]["type"], "a message ends with thinking"
             awaited = []
             for block in blocks:
-                assert block["type"] in ("text", "thinking", "redacted_thinking", "tool_use", "tool_result"), block
+                kinds = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
+                assert block["type"] in kinds, block
                 assert not block.keys() & {"index", "partial_json"}, "an extra field in a block"
                 if block["type"] == "text":
                     assert block.keys() <= {"type", "text", "citations"} and block["text"].strip(), block

@@ -90,6 +90,9 @@ class Admission:
             await self._admit()
             if self._watcher and self._watcher.on_start:
                 self._watcher.on_start()
+            # A host stores its messages itself, files and all.
+            if self._saver and gate.lease and not self.run.hosted and isinstance(self.input, dict):
+                self.input = {"messages": await self.run.attachments.keep(gate.lease, self.input["messages"])}
         except BaseException as error:
             resume = self.input.resume if isinstance(self.input, Command) else None
             gate.sink.refused(error, resume.decisions[0].by if isinstance(resume, Decisions) else gate.user)
@@ -116,7 +119,7 @@ class Admission:
     async def _admit(self) -> None:
         run, gate, messages = self.run, self.run.gate, list[AnyMessage]()
         if self.input is not None and not isinstance(self.input, Command):
-            messages = read_messages(self.input, run.app.limits, is_history=self._in_parent)
+            messages = read_messages(self.input, run.app, is_history=self._in_parent)
             self.input = {"messages": messages}
         said = next((message for message in reversed(messages) if message.type == "human"), None)
         run.left_over = await gate.open(str(said.text) if said else "")

@@ -12,6 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.graph import picture
 from mentorgraph.graph.app import App
+from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.admission import Admission
 from mentorgraph.graph.state import Context, State
 from mentorgraph.relay import Relay
@@ -28,12 +29,13 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         super().__init__(**attributes)
         self.app = app
 
-    async def stored_messages(self, io: Driver, thread_id: str) -> list[AnyMessage]:
+    async def stored_messages(self, io: Driver, thread_id: str, *, with_files: bool = False) -> list[AnyMessage]:
         """A thread's whole transcript. It checks no owner."""
         graph = copy.copy(self)
         graph.checkpointer = Checkpointer.for_run(cast(Any, self.checkpointer), None, is_for_chat=False)
         state = await io.either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
-        return list(state.values.get("messages", []))
+        messages = list(state.values.get("messages", []))
+        return await Attachments(io, self.app.ledger.database, thread_id).put_back(messages) if with_files else messages
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         # LangGraph's own picture would send the graph to a web service.

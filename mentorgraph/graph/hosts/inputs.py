@@ -8,7 +8,8 @@ from langchain_core.messages import AnyMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from mentorgraph.errors import InvalidInput
-from mentorgraph.limits import Limits
+from mentorgraph.graph.app import App
+from mentorgraph.graph.hosts.enclosures import check_enclosures
 from mentorgraph.text import is_storable
 
 COORDINATES = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -24,7 +25,7 @@ def read_configurable(*configs: RunnableConfig | None) -> dict[str, Any]:
     return given if names_a_place else {**ensure_config()["configurable"], **given}
 
 
-def read_messages(input: Any, limits: Limits, *, is_history: bool) -> list[AnyMessage]:
+def read_messages(input: Any, app: App, *, is_history: bool) -> list[AnyMessage]:
     """The input's messages, each with an id. A parent passes its whole history, of which only the end is new."""
     given = input.get("messages") if isinstance(input, Mapping) else getattr(input, "messages", None)
     if given is None:
@@ -34,7 +35,7 @@ def read_messages(input: Any, limits: Limits, *, is_history: bool) -> list[AnyMe
     except (ValueError, NotImplementedError, KeyError, TypeError) as error:
         raise InvalidInput(f"The input's messages are malformed: {error!s:.300}") from None
     messages = [m if m.id else m.model_copy(update={"id": secrets.token_hex(8)}) for m in converted]
-    said = [message for message in messages if message.type == "human"]
+    limits, said = app.limits, [message for message in messages if message.type == "human"]
     for message in said[-1:] if is_history else said:
         text = message.text
         if len(text) > limits.message_chars:
@@ -43,4 +44,5 @@ def read_messages(input: Any, limits: Limits, *, is_history: bool) -> list[AnyMe
             raise InvalidInput("The message is empty.")
         if not is_storable(text):
             raise InvalidInput("The message is not valid Unicode: it holds half of a surrogate pair.")
+        check_enclosures(cast(AnyMessage, message), limits, app.catalog)
     return cast(list[AnyMessage], messages)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.llm.providers.schemas import Json, portable
+from mentorgraph.transcript.files import File
 from mentorgraph.transcript.marks import digest
 
 PARALLEL = "parallel_tool_calls"
@@ -48,6 +49,11 @@ class Provider:
     def can_force(self, tool: str) -> bool:
         """Whether the model can be made to call this tool, or "any"."""
         return self.profile.get("tool_choice") is not False
+
+    def reads(self, file: File) -> bool:
+        """Whether the model takes such a file. One with no profile is given the benefit of the doubt."""
+        feature = "pdf" if file.mime_type == "application/pdf" else file.kind
+        return self.profile.get(f"{feature}_inputs") is not False
 
     def defaults(self) -> Json:
         """Arguments that go with each request, unless the app has bound others of the same name."""

@@ -1,12 +1,16 @@
 """Amazon Bedrock's Converse API."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from langchain_core.messages import AnyMessage
+
 from mentorgraph.llm.providers.anthropic import ARGUMENT_NAME
 from mentorgraph.llm.providers.base import FieldsOnly, response_format
 from mentorgraph.llm.providers.schemas import Json, is_fully_described, rewritten
+from mentorgraph.transcript.files import files_in
 
 
 class Bedrock(FieldsOnly):
@@ -39,6 +43,19 @@ class Bedrock(FieldsOnly):
         if not (self._is_converse() and self.profile.get("structured_output") and is_fully_described(schema)):
             return {}
         return response_format(rewritten(schema, lambda part: {k: v for k, v in part.items() if k != "examples"}))
+
+    def messages(self, request: list[AnyMessage], arguments: Json) -> list[AnyMessage]:
+        """Bedrock refuses a document's name that has a dot in it, or that comes twice in a request."""
+        numbers = itertools.count(1)
+
+        def renamed(block: Any) -> Any:
+            is_named = isinstance(block, dict) and "filename" in block
+            return {**block, "filename": f"document {next(numbers)}"} if is_named else block
+
+        return [
+            one.model_copy(update={"content": list(map(renamed, one.content))}) if any(files_in(one)) else one
+            for one in request
+        ]
 
     def _spec(self, tool: Json) -> Json:
         function = dict(self.tool(tool)["function"])

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from mentorgraph.llm.providers.base import FieldsOnly
 from mentorgraph.llm.providers.schemas import Json, noted, portable, resolved
+from mentorgraph.transcript.files import File
 
 _DEFAULT_WINDOW = 4096
 _KEPT = {"type", "items", "description", "enum"}
@@ -18,6 +19,9 @@ class Ollama(FieldsOnly):
     def window(self) -> int:
         """Ollama gives no error past its window: it drops the start of the conversation."""
         return (self.model.num_ctx or self.profile.get("max_input_tokens") or _DEFAULT_WINDOW) * 7 // 8
+
+    def reads(self, file: File) -> bool:
+        return file.kind == "image" and super().reads(file)
 
     def can_force(self, tool: str) -> bool:
         return False
