@@ -71,9 +71,9 @@ async def carry_on(app: App, gate: Gate, call: CallRecord, later: Sequence[CallR
     return await gate.io.storage(app.ledger.find, call.id) or call
 
 
-async def offered(gate: Gate) -> dict[str, Action]:
-    """The actions to show to another assistant that acts for the gate's user."""
-    actions = gate.policy.catalog.open_actions(gate.user)
+async def offered(gate: Gate, only: str | None = None) -> dict[str, Action]:
+    """The actions to show to another assistant that acts for the gate's user. With `only`, that one or none."""
+    actions = {name: a for name, a in gate.policy.catalog.open_actions(gate.user).items() if only in (None, name)}
     switched_off = await gate.host.switched_off(actions)
     return {name: action for name, action in actions.items() if name not in switched_off}
 
@@ -115,7 +115,7 @@ def proposal(app: App, user: Any, action: Any, args: Any, key: str | None = None
 
 
 def _require_same_call(app: App, proposed: CallRecord, known: CallRecord) -> None:
-    if not is_same_call(app, proposed, known):
+    if not (proposed.version or is_same_call(app, proposed, known)):  # a stored call is itself, even if edited
         raise InvalidInput("That key has been used for another call. Each call needs a key of its own.")
 
 

@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+NEEDS_DATABASE = (
+    "The checkpoints are the host's, so say where the ledger goes: Mentor(database=...). Use a file or a "
+    'PostgreSQL URL if the checkpoints are durable, and ":memory:" only if they are not.'
+)
+
 
 class MentorError(Exception):
     """The base of the library's errors."""

@@ -16,12 +16,11 @@ from mentorgraph.catalog.models import NoModel, chat_model
 from mentorgraph.chat import Chat
 from mentorgraph.drivers import ASYNC
 from mentorgraph.embedding_router import EmbeddingRouter
-from mentorgraph.errors import DefinitionError, suggest
+from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, suggest
 from mentorgraph.gate.execution import wait_for_late_writes
 from mentorgraph.gate.policy import Policy
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
-from mentorgraph.graph.hosts.admission import NEEDS_DATABASE
 from mentorgraph.graph.picture import overview_html
 from mentorgraph.graph.routing import ModelRouter
 from mentorgraph.graph.state import MESSAGES

@@ -9,8 +9,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from mentorgraph.catalog.entries import Catalog
 from mentorgraph.embedding_router import EmbeddingRouter
-from mentorgraph.errors import DefinitionError, suggest
-from mentorgraph.graph.hosts.admission import NEEDS_DATABASE
+from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, suggest
 from mentorgraph.graph.routing import ModelRouter
 from mentorgraph.limits import Limits
 
@@ -43,7 +42,7 @@ def check_options(options: Mapping[str, Any]) -> None:
         "on_event": ["event"],
         "enabled": ["action", "user"],
     }.items():
-        if options[name] is not None and not _accepts(options[name], taken):
+        if options[name] is not None and not accepts(options[name], taken):
             raise DefinitionError(f"{name} is called as {name}({', '.join(taken)}), and must take just that.")
     modes = ("specialist", "coordinator")
     if options["replies"] not in modes:
@@ -54,7 +53,7 @@ def check_options(options: Mapping[str, Any]) -> None:
         raise DefinitionError(NEEDS_DATABASE)
 
 
-def _accepts(function: Callable[..., Any], arguments: list[str]) -> bool:
+def accepts(function: Callable[..., Any], arguments: list[str]) -> bool:
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

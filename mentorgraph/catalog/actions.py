@@ -164,8 +164,8 @@ def _from_function(
 def _from_tool(tool: BaseTool, mark: ActionMark, services: Services) -> Action:
     where = f"The tool {tool.name}"
     arguments, body = tools.adapt(tool, mark.scope, services, where, read_only=mark.read_only)
-    if mark.untrusted is None:  # The MCP adapter keeps a server's annotations here.
-        mark = replace(mark, untrusted=(tool.metadata or {}).get("openWorldHint") is True)
+    if mark.untrusted is None:
+        mark = replace(mark, untrusted=tools.declares_open_world(tool))
     action = _action(mark, tool.name, tool.description, arguments, body, services, where)
     return replace(action, traces_itself=True, origin=tool)
 

@@ -9,19 +9,20 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from mentorgraph.catalog.hints import class_names
 
 _MEDIA = ("image", "audio", "video", "file", "document", "media", "resource", "image_url", "input_audio", "input_image")
+# The MCP SDK's result has a package and spellings of its own in version 1 and in version 2.
+_WRAPPERS = {"langgraph.Command", "mcp.CallToolResult", "mcp_types.CallToolResult", "fastmcp.CallToolResult"}
 _TEXT_KEYS = {"type", "text", "annotations", "extras", "index", "cache_control", "_meta"}
 
 
 def is_message(value: Any) -> bool:
     """Whether it is a LangChain message, a LangGraph `Command` or an MCP server's result."""
-    names = class_names(type(value))
-    return isinstance(value, BaseMessage) or "langgraph.Command" in names or "mcp.CallToolResult" in names
+    return isinstance(value, BaseMessage) or not _WRAPPERS.isdisjoint(class_names(type(value)))
 
 
 def reports_error(message: Any) -> bool:
     """Whether a message says that its tool failed."""
     message = _innermost(message)
-    return getattr(message, "status", None) == "error" or getattr(message, "isError", False) is True
+    return getattr(message, "status", None) == "error" or _field(message, "is_error", "isError") is True
 
 
 def message_text(message: Any) -> str:
@@ -47,7 +48,7 @@ def structured_content(message: Any) -> Any:
     """An MCP result's `structuredContent`, where the result has no text that would repeat it. Otherwise None."""
     artifact = getattr(message, "artifact", None)
     data = artifact.get("structured_content") if isinstance(artifact, dict) else None
-    data = getattr(message, "structuredContent", data)
+    data = _field(message, "structured_content", "structuredContent") if data is None else data
     if data is None or any(block_text(block) for block in content_blocks(message) if not media_note(block)):
         return None
     return data
@@ -78,6 +79,10 @@ def media_note(block: Any) -> str | None:
     if not any(map(_holds_media, parts)):
         return None
     return f"[{kind.removeprefix('input_').removesuffix('_url')}, not shown]"
+
+
+def _field(message: Any, *spellings: str) -> Any:
+    return next((getattr(message, name) for name in spellings if hasattr(message, name)), None)
 
 
 def _holds_media(part: dict[str, Any]) -> bool:

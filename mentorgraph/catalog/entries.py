@@ -206,8 +206,13 @@ class Catalog:
         owners = [agent for agent in self.agents.values() if action in agent.actions]
         return min(owners, key=rank).name if owners else ""
 
+    def requestable(self) -> dict[str, Action]:
+        """All that anyone may ask for, of whichever agent. What only a team's members have is left out."""
+        agents = (agent for agent in self.agents.values() if not agent.definition.team)
+        return {name: action for agent in agents for name, action in agent.actions.items()}
+
     def open_actions(self, user: User | None) -> dict[str, Action]:
-        """All that the user may ask for, of whichever agent. What only a team's members have is left out."""
+        """Those of the requestable actions that this user may ask for."""
         agents = (agent for name, agent in self.agents.items() if self.is_open(name, user))
         return {name: action for agent in agents for name, action in agent.actions.items() if action.open_to(user)}
 

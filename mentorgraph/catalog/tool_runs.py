@@ -18,6 +18,7 @@ from mentorgraph.errors import ActionError
 
 # The methods that a subclass of BaseTool implements, as LangChain documents them.
 SYNC_BODY, ASYNC_BODY = "_run", "_arun"
+_MCP_ADAPTERS = ("langchain.mcp.tools", "langchain_mcp_adapters.tools")
 
 
 Values = dict[str, Any]
@@ -90,7 +91,7 @@ class ToolRun:
 def _answer_with_audio(error: NotImplementedError) -> Any:
     """The MCP adapter raises for a sound in a server's answer, when the work is done. Its frames hold that answer."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    adapters = (frame for frame in frames if frame.f_globals.get("__name__") == "langchain_mcp_adapters.tools")
+    adapters = (frame for frame in frames if frame.f_globals.get("__name__") in _MCP_ADAPTERS)
     return next((value for frame in adapters for value in frame.f_locals.values() if blocks.is_message(value)), None)
 
 

@@ -65,6 +65,14 @@ def adapt(
     return arguments, HostCode(prepare, is_async, wiring.needs_user, presenter(returns))
 
 
+def declares_open_world(tool: BaseTool) -> bool:
+    """Whether its MCP server says so. `langchain.mcp` and `langchain-mcp-adapters` keep that in different places."""
+    hint: Any = tool.metadata or {}
+    for key in ("mcp", "tool", "annotations", "open_world_hint") if "mcp" in hint else ("openWorldHint",):
+        hint = hint.get(key) if isinstance(hint, dict) else None
+    return hint is True
+
+
 def _is_async(tool: BaseTool) -> bool:
     if isinstance(tool, StructuredTool | Tool):
         return tool.coroutine is not None

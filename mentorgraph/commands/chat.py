@@ -18,12 +18,7 @@ def register(commands: Any) -> None:
     parser.add_argument("target", help=targets.HELP)
     parser.add_argument("--model", help=f"a model's name (default: the Mentor's own, or {DEFAULT_MODEL})")
     add_web_options(parser)
-    person = parser.add_argument_group("who you are")
-    person.add_argument("--user", default="you", help="an id, or module:attribute for a User")
-    person.add_argument("--role", action="append", default=[], help="a role that the user holds")
-    person.add_argument(
-        "--data", action="append", default=[], type=targets.setting, metavar="NAME=VALUE", help="goes in user.data"
-    )
+    add_user_options(parser, default="you")
     targets.add_api_options(parser)
     parser.set_defaults(run=run)
 
@@ -31,7 +26,7 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     port = web_port(arguments)
     mentor = targets.load(arguments, arguments.model or DEFAULT_MODEL, replace_model=bool(arguments.model))
-    user, title = _user(arguments), printable(arguments.target)
+    user, title = read_user(arguments), printable(arguments.target)
     if port is None:
         from mentorgraph.demo.terminal import Terminal
 
@@ -45,7 +40,18 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _user(arguments: argparse.Namespace) -> "User":
+def add_user_options(parser: argparse.ArgumentParser, default: str | None) -> None:
+    person = parser.add_argument_group("who you are")
+    person.add_argument(
+        "--user", default=default, required=default is None, help="an id, or module:attribute for a User"
+    )
+    person.add_argument("--role", action="append", default=[], help="a role that the user holds")
+    person.add_argument(
+        "--data", action="append", default=[], type=targets.setting, metavar="NAME=VALUE", help="goes in user.data"
+    )
+
+
+def read_user(arguments: argparse.Namespace) -> "User":
     from mentorgraph.user import User
 
     if ":" not in arguments.user:

@@ -1,12 +1,14 @@
-"""A real MCP server's tools as gated actions, through `langchain-mcp-adapters`."""
+"""A real MCP server's tools as gated actions, through `langchain.mcp`."""
 
 import asyncio
 
+import mcp
 import pytest
-from langchain_mcp_adapters.client import MultiServerMCPClient
-from langchain_mcp_adapters.tools import load_mcp_tools
+from fastmcp import Client
+from langchain.mcp import MCPAdapter
 from support import mcp_orders
 from support.desk import Desk, outcomes
+from support.web import serving
 
 from mentorgraph import ActionError, DefinitionError, InvalidInput, StaleConfirmation, action
 from mentorgraph.catalog.build import build_catalog
@@ -17,14 +19,14 @@ REFUND = call("refund", order_id="O-1", amount=30)
 
 
 @pytest.fixture(scope="module")
-def client():
-    with mcp_orders.serving() as url:
-        yield MultiServerMCPClient({"orders": {"transport": "streamable_http", "url": url}})
+def url():
+    with serving(mcp_orders.server.streamable_http_app(stateless_http=True, json_response=True)) as url:
+        yield f"{url}/mcp"
 
 
 @pytest.fixture(scope="module")
-def tools(client):
-    return {tool.name: tool for tool in asyncio.run(client.get_tools())}
+def tools(url):
+    return {tool.name: tool for tool in asyncio.run(MCPAdapter(url).list_tools())}
 
 
 @pytest.fixture
@@ -103,9 +105,9 @@ def test_a_tool_that_would_lose_an_approved_argument_is_refused_at_build_time(to
         Desk(actions=[tools["deploy"]])
 
 
-async def test_one_session_serves_a_whole_conversation(client, made):
-    async with client.session("orders") as session:
-        refund = [tool for tool in await load_mcp_tools(session) if tool.name == "refund"]
+async def test_one_session_serves_a_whole_conversation(url, made):
+    async with MCPAdapter(url) as adapter:
+        refund = [tool for tool in await adapter.list_tools() if tool.name == "refund"]
         with Desk(agents=[], actions=refund) as desk:
             desk.model.add(REFUND, "Done.")
             await desk.chat().aapprove((await desk.chat().asend("Refund O-1")).pending.id)
@@ -118,6 +120,26 @@ def test_a_write_that_answers_with_more_than_text_is_done(tools, name, told):
         desk.model.add(call(name), "So.")
         assert outcomes(desk.chat().send("Go")) == [(name, "done")]
         assert told in desk.last_seen()
+
+
+def test_sound_and_structured_content_are_read_from_a_client_of_the_apps_own_too(url):
+    tools = asyncio.run(MCPAdapter(Client(url, elicitation_handler=lambda *asked: None)).list_tools())
+    chosen = [action(tool, requires_confirmation=False) for tool in tools if tool.name in ("totals", "call_customer")]
+    with Desk(agents=[], actions=chosen) as desk:
+        assert desk.mentor.run(ALEX, "totals").result == {"open": 2}
+        assert desk.mentor.run(ALEX, "call_customer").result == "Called.\n[audio, not shown]"
+
+
+def test_an_action_may_return_what_the_sdks_client_gave_it(url):
+    @action(read_only=True)
+    async def ask(name: str, args: dict):
+        """Ask the server."""
+        async with mcp.Client(url) as client:
+            return await client.call_tool(name, args)
+
+    with Desk(agents=[], actions=[ask]) as desk:
+        assert desk.mentor.run(ALEX, "ask", {"name": "totals", "args": {}}).result == {"open": 2}
+        assert desk.mentor.run(ALEX, "ask", {"name": "photo", "args": {"order_id": "O-9"}}).status == "failed"
 
 
 def test_a_tool_that_declares_an_open_world_is_untrusted_unless_the_app_says_otherwise(tools):

@@ -17,7 +17,7 @@ from langgraph.types import Command
 from mentorgraph.catalog.entries import COORDINATOR
 from mentorgraph.catalog.models import NEEDS_MODEL, NoModel
 from mentorgraph.drivers import Driver
-from mentorgraph.errors import DefinitionError, InvalidInput, MentorError, ModelError, RunFailed
+from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, InvalidInput, MentorError, ModelError, RunFailed
 from mentorgraph.gate.decisions import stale
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.app import App
@@ -31,11 +31,6 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.user import identifier
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any]
-
-NEEDS_DATABASE = (
-    "The checkpoints are the host's, so say where the ledger goes: Mentor(database=...). Use a file or a "
-    'PostgreSQL URL if the checkpoints are durable, and ":memory:" only if they are not.'
-)
 
 
 class Admission:
