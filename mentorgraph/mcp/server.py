@@ -73,7 +73,8 @@ class GateServer:
             return wording.error(wording.BROKE_OFF)
 
     async def _make_call(self, context: Context, user: User, params: types.CallToolRequestParams) -> Answer:
-        args, key = dict(params.arguments or {}), (params.meta or {}).get(KEY)
+        args = dict(params.arguments or {})
+        key: Any = (params.meta or {}).get(KEY)
         repeat_of, is_retry = args.pop(REPEAT_OF, None), False
         call = direct.proposal(self.app, user, params.name, args, key)
         if not await self._may_use(user, call.action):

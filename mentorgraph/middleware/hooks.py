@@ -123,7 +123,8 @@ def _past_other_middleware() -> Iterator[None]:
         yield
     except MentorError as error:
         if not isinstance(error, GraphBubbleUp):
-            error.__class__ = _bubbling(type(error))
+            kind: type = type(error)
+            error.__class__ = _bubbling(kind)
         raise
 
 

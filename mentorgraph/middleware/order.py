@@ -1,5 +1,6 @@
 """LangChain starts all the tool calls of a message at once. This lets those for the gate through one by one."""
 
+import threading
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Container
 from concurrent.futures import Future
@@ -10,9 +11,12 @@ from langchain_core.messages import AIMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from mentorgraph.drivers import Driver, Job, deadline
+from mentorgraph.gate.gate import Gate
 
 ARRIVAL_SECONDS = 1.0
 """How long to wait for an earlier call to turn up, as another middleware may have answered it."""
+
+FinishedEarlier = Callable[[], Awaitable[Container[str]]]
 
 
 @dataclass
@@ -23,44 +27,78 @@ class _Place:
 
 
 class Line:
-    """The calls of one message, in one run."""
+    """The calls of one message, in one run. They hand an open gate on, so that the ledger is read once for all."""
 
     def __init__(self, ids: Collection[str]) -> None:
-        self._places = {id: _Place() for id in ids}
         self.has_read_resume = False
+        self._places = {id: _Place() for id in ids}
+        self._lock, self._inside = threading.Lock(), 0
+        self._gate: Gate | None = None
 
     @asynccontextmanager
-    async def turn_of(
-        self, id: str, io: Driver, finished_earlier: Callable[[], Awaitable[Container[str]]]
-    ) -> AsyncIterator[None]:
+    async def turn_of(self, id: str, io: Driver, finished_earlier: FinishedEarlier) -> AsyncIterator[None]:
         """Wait for the calls in front. `finished_earlier` gives those that ended in another run, and will not come."""
-        place, goes_on = self._places.get(id), False
-        if place is None or place.arrived.done():  # another middleware has made it up, or is trying it again
-            yield
-            return
-        place.arrived.set_result(None)
+        with self._lock:
+            self._inside += 1
+            place, goes_on = self._places.get(id), False
+            if place and place.arrived.done():  # another middleware is trying the call again
+                place = None
+            elif place:
+                place.arrived.set_result(None)
         try:
-            await self._wait_for_those_before(id, io, finished_earlier)
+            if place:
+                await self._wait_for_those_before(id, io, finished_earlier)
             yield
             goes_on = True
         except Exception as error:
             goes_on = not isinstance(error, GraphBubbleUp)  # other middleware may turn any other into a result
             raise
         finally:
-            place.left.set_result(goes_on)
+            if place:
+                place.left.set_result(goes_on)
+            await self._leave()
 
-    async def _wait_for_those_before(
-        self, id: str, io: Driver, finished_earlier: Callable[[], Awaitable[Container[str]]]
-    ) -> None:
+    def take_gate(self) -> Gate | None:
+        with self._lock:
+            gate, self._gate = self._gate, None
+        return gate
+
+    async def hand_on(self, gate: Gate) -> None:
+        """Keep an open gate for the next call. The last one to leave closes it."""
+        with self._lock:
+            if self._inside and self._gate is None:
+                self._gate = gate
+                return
+        await release(gate)
+
+    async def _leave(self) -> None:
+        with self._lock:
+            self._inside -= 1
+            is_last = not self._inside
+        if is_last and (gate := self.take_gate()):
+            await release(gate)
+
+    async def _wait_for_those_before(self, id: str, io: Driver, finished_earlier: FinishedEarlier) -> None:
+        """It is enough to wait for the nearest one that comes, as that has waited for the rest."""
         ids, seconds_left = list(self._places), deadline(ARRIVAL_SECONDS)
-        before = {other: self._places[other] for other in ids[: ids.index(id)]}
-        finished = () if all(place.arrived.done() for place in before.values()) else await finished_earlier()
-        for other, place in before.items():
-            if place.arrived.done() or (other not in finished and await io.wait(Job(place.arrived), seconds_left())):
-                while not place.left.done():
-                    await io.wait(Job(place.left), 3600)
-                if not place.left.result():
-                    raise GraphInterrupt(())  # it pauses too, and adds nothing to what the person is asked
+        finished: Container[str] | None = None
+        for other in reversed(ids[: ids.index(id)]):
+            place = self._places[other]
+            if not place.arrived.done():
+                finished = await finished_earlier() if finished is None else finished
+                if not await io.wait(Job(place.arrived), 0 if other in finished else max(seconds_left(), 0)):
+                    continue
+            while not place.left.done():
+                await io.wait(Job(place.left), 3600)
+            if not place.left.result():
+                raise GraphInterrupt(())  # it pauses too, and adds nothing to what the person is asked
+            return
+
+
+async def release(gate: Gate) -> None:
+    """Free the thread. The outcomes that the gate has announced go into the agent's messages."""
+    await gate.close(gate.sink.calls)
+    await gate.sink.flush()
 
 
 _lines: dict[int, Line] = {}

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Container, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, ToolCall, ToolMessage
@@ -22,7 +24,7 @@ from mentorgraph.identity import identify
 from mentorgraph.llm import prompts
 from mentorgraph.llm.calling import usage_of
 from mentorgraph.middleware import messages as reading
-from mentorgraph.middleware.order import line_of
+from mentorgraph.middleware.order import Line, line_of
 from mentorgraph.pauses.interrupts import wait_for_person
 from mentorgraph.pauses.resumes import keyed_resume, take_parents_resume
 from mentorgraph.reply import Usage
@@ -85,17 +87,18 @@ class AgentStep:
         """Admit a new message, and end the calls that it moves past. Gives the update to the agent's state."""
         said = next(filter(reading.is_from_user, reversed(self._messages)), None)
         turn = {"id": said.id or "", "text": storable(str(said.text))} if said else dict(self._turn)
-        async with self._holding(turn["text"]) as (gate, reported):
+        async with self._holding(Line(()), turn["text"]) as gate:
             gate.refuse_message_while_awaiting()
             await gate.count_message()
             unanswered = [] if self._position is None else reading.open_calls(self._messages, self._position)
-            proposed = self._proposals(unanswered)
+            calls, actions = self._proposals(unanswered[: self._app.limits.calls], gate), self._app.catalog.actions
+            proposed = [call for call in calls if call.version or not actions[call.action].read_only]
             left = {**gate.records, **{call.id: call for call in proposed}}
             for batch in in_batches(list(left.values())):
-                reported += [call.id for call in await gate.leave_behind(batch, turn["id"])]
-        if not proposed or self._position is None:
+                await gate.leave_behind(batch, turn["id"])
+        if not calls or self._position is None:
             return {TURN: turn}
-        # Providers refuse a call that has no result, and the agent's other tools have lost theirs with the pause.
+        # Providers refuse a call that has no result, and reads and the agent's other tools have lost theirs with the pause.
         ended = {call.tool_call_id: gate.records[call.id] for call in proposed}
         results = [
             self._result(ended[id]) if id in ended else ToolMessage(prompts.NO_RESULT, tool_call_id=id, status="error")
@@ -112,28 +115,27 @@ class AgentStep:
         room = self._app.limits.calls - reading.calls_since(self._messages, self._turn["id"])
         if position >= room:
             return tool_result(self.message, id, prompts.TOO_MANY_CALLS, ResultMark(limit=True), ok=False)
-        proposed = self._proposals([ToolCall(name=name, args=args, id=id), *calls[position + 1 : room]])
-        async with self._holding() as (gate, reported):
-            await self._take_decisions(gate)
+        async with self._holding(line := line_of(self.message, names)) as gate:
+            await self._take_decisions(gate, line)
+            proposed = self._proposals([ToolCall(name=name, args=args, id=id), *calls[position + 1 : room]], gate)
             seen = self._messages[: self._position]
             texts = reading.user_texts(seen), reading.data_texts(seen), reading.untrusted_actions(seen, catalog)
             call, *later = trace(gate, proposed, *texts)
-            call = await direct.carry_on(self._app, gate, gate.records.get(call.id, call), later)
-            reported += [call.id] if call.has_outcome else []
-        return self._result(call) if call.has_outcome else wait_for_person(gate.pending, [])
+            call = await direct.carry_on(self._app, gate, call, later)
+            waiting = gate.pending
+        return self._result(call) if call.has_outcome else wait_for_person(waiting, [])
 
     async def finished_earlier(self) -> set[str]:
         """The calls that have an outcome, and those in front of the first that a person was asked about."""
-        calls = self._proposals(self.message.tool_calls)
+        calls = self._proposals(self.message.tool_calls, self._gate())
         around = await self._io.storage(self._app.ledger.around, calls)
         stored = [record for record in around if record.message_key == self._key]
         first_asked = min((record.index for record in stored if record.confirmation_id), default=0)
         ended = {record.tool_call_id for record in stored if record.has_outcome}
         return ended | {call.tool_call_id for call in calls if call.index < first_asked}
 
-    async def _take_decisions(self, gate: Gate) -> None:
+    async def _take_decisions(self, gate: Gate, line: Line) -> None:
         """Once for each message in a run. A keyed value stays in the run's config, where later messages see it too."""
-        line = line_of(self.message, self._app.catalog.requestable())
         if line.has_read_resume:
             return
         if keyed := keyed_resume(self._configurable):
@@ -145,65 +147,74 @@ class AgentStep:
         line.has_read_resume = True
 
     @asynccontextmanager
-    async def _holding(self, title: str = "") -> AsyncIterator[tuple[Gate, list[str]]]:
-        """Gives the gate, and a list for the ids of the calls whose outcome goes into the agent's state."""
-        gate, reported, is_refused = self._gate(), list[str](), False
+    async def _holding(self, line: Line, title: str = "") -> AsyncIterator[Gate]:
+        gate = self._gate()
         try:
-            await self._open(gate, title)
-            yield gate, reported
-        except Exception as error:
-            is_refused = isinstance(error, MentorError) and not gate.records
+            gate = await self._opened(gate, line, title)
+            yield gate
+        except BaseException as error:
             gate.sink.refused(error, self._user)
-            raise
-        finally:
-            await gate.close(reported, unused=is_refused)
+            await gate.close(unused=isinstance(error, MentorError) and not gate.records)
             await gate.sink.flush()
+            raise
+        await line.hand_on(gate)
 
-    async def _open(self, gate: Gate, title: str) -> None:
+    async def _opened(self, gate: Gate, line: Line, title: str) -> Gate:
         """A run that has lost a race holds the thread for a moment, which must not end the run that won."""
         seconds_left = deadline(_BUSY_SECONDS)
-        while True:
+        while not (handed_on := line.take_gate()):
             try:
                 await gate.open(title)
-                return
+                return gate
             except ThreadBusy:
                 if seconds_left() <= 0:
                     raise
                 await self._io.either(time.sleep, asyncio.sleep, _RETRY_SECONDS)
+        return handed_on
 
     def _gate(self) -> Gate:
         return Gate(self._app.policy, self._io, self._user, self._thread_id)
 
-    @property
+    @cached_property
+    def _id_counts(self) -> Counter[str | None]:
+        return Counter(call["id"] for call in self.message.tool_calls)
+
+    @cached_property
     def _key(self) -> str:
+        """Names the model's message, and is the same from any checkpoint."""
         return digest(self._thread_id, self._turn["id"], self.message.id or "")
 
-    def _proposals(self, calls: Sequence[ToolCall]) -> list[CallRecord]:
-        """Those of the calls that are for the gate, with ids that are the same from any checkpoint."""
+    def _proposals(self, calls: Sequence[ToolCall], gate: Gate) -> list[CallRecord]:
+        """Those of the calls that are for the gate, each as it knows them if it does."""
         names = self._app.catalog.requestable()
         if not (calls := [call for call in calls if call["name"] in names]):
             return []
         key, positions = self._key, {call["id"]: index for index, call in enumerate(self.message.tool_calls)}
+        ids = [call_id(self._thread_id, key, call["id"] or "") for call in calls]
         return [
-            replace(
-                self._proposal(call),
-                id=call_id(self._thread_id, key, call["id"] or ""),
-                thread_id=self._thread_id,
-                message_key=key,
-                index=positions.get(call["id"], len(positions)),
-                tool_call_id=call["id"] or "",
-                turn_id=self._turn["id"],
-                user_message=self._turn["text"],
-                hosted=True,
-            )
-            for call in calls
+            gate.records.get(id) or self._proposal(call, id, positions.get(call["id"], len(positions)))
+            for id, call in zip(ids, calls, strict=True)
         ]
 
-    def _proposal(self, call: ToolCall) -> CallRecord:
+    def _proposal(self, call: ToolCall, id: str, index: int) -> CallRecord:
         try:
-            return direct.proposal(self._app, self._user, call["name"], call["args"])
+            if self._id_counts[call["id"]] > 1:  # one result would stand for them all
+                raise InvalidInput("Each call of a message needs an id of its own.")
+            proposed = direct.proposal(self._app, self._user, call["name"], call["args"])
         except InvalidInput as error:
-            return direct.proposal(self._app, self._user, call["name"], {}).ended("invalid", "arguments", str(error))
+            proposed = direct.proposal(self._app, self._user, call["name"], {})
+            proposed = proposed.ended("invalid", "arguments", str(error))
+        return replace(
+            proposed,
+            id=id,
+            thread_id=self._thread_id,
+            message_key=self._key,
+            index=index,
+            tool_call_id=call["id"] or "",
+            turn_id=self._turn["id"],
+            user_message=self._turn["text"],
+            hosted=True,
+        )
 
     def _result(self, call: CallRecord) -> ToolMessage:
         told = call.as_call(with_result=self._app.catalog.actions[call.action].show_result)

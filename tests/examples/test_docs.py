@@ -50,7 +50,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text(PAGES[0])] == []
 
 
-@pytest.mark.parametrize("name", ["", ".events", ".testing", ".web", ".openapi", ".notebook"])
+@pytest.mark.parametrize("name", ["", ".events", ".testing", ".web", ".openapi", ".mcp", ".middleware", ".notebook"])
 def test_the_api_page_lists_every_public_name(name):
     module, listed = importlib.import_module(f"mentorgraph{name}"), re.findall(r"`(\w+)", text(ROOT / "docs/api.md"))
     assert [public for public in module.__all__ if not (public in listed and hasattr(module, public))] == []

@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
-from support.refunds import pass_time
+from support.refunds import eventually, pass_time
 from support.till import FAY, GUEST, SAM, Till
 
 from mentorgraph import (
@@ -32,7 +32,7 @@ from mentorgraph import (
     team,
 )
 from mentorgraph.middleware import GateMiddleware, order
-from mentorgraph.testing import ScriptedModel, call
+from mentorgraph.testing import ScriptedModel, ScriptError, call
 
 THREAD = {"configurable": {"thread_id": "t"}}
 APPROVE, REJECT = {"type": "approve"}, {"type": "reject", "message": "Not today"}
@@ -180,7 +180,7 @@ def test_a_message_waits_until_the_second_person_has_decided(till, agent):
 
 
 def test_a_new_message_sets_aside_what_waits(till, agent):
-    pause = agent.say([PAY, call("weather"), call("tip", amount=1)])
+    pause = agent.say([call("payments"), PAY, call("weather"), call("tip", amount=1)])
     paused_at = agent.graph.get_state(THREAD).config
     agent.say("As you wish.")  # the scripted model refuses a call that has no result
     assert till.audit() == [("pay", "rejected"), ("tip", "rejected")]
@@ -211,6 +211,28 @@ def test_eight_racing_resumes_write_once(tmp_path, database, is_async):
         with ThreadPoolExecutor(8) as pool:
             assert any(list(pool.map(race, range(8))))
         assert (till.paid, till.audit()) == (["pay 30", "pay 2"], [("pay", "done")] * 2)
+
+
+async def test_a_cancelled_run_frees_the_thread_and_its_batch_carries_on(till):
+    started, may_end = asyncio.Event(), asyncio.Event()
+
+    @action(requires_confirmation=False)
+    async def slow():
+        """Take a while."""
+        started.set()
+        await may_end.wait()
+
+    agent, context = Agent(mentor := till.build([slow])), {"user": SAM}
+    agent.model.add([call("tip", amount=1), call("slow"), call("tip", amount=2)], "So.")
+    run = asyncio.create_task(agent.graph.ainvoke({"messages": [("user", "Go")]}, THREAD, context=context))
+    await started.wait()
+    run.cancel()
+    await asyncio.wait([run])
+    may_end.set()
+    assert till.paid == ["tip 1"]
+    await asyncio.to_thread(eventually, lambda: all(record.outcome == "done" for record in mentor.audit()))
+    await agent.graph.ainvoke(None, THREAD, context=context)
+    assert (till.paid, len(till.audit())) == (["tip 1", "tip 2"], 3)
 
 
 def test_no_old_checkpoint_writes_again(till, agent):
@@ -264,6 +286,12 @@ def test_a_stranger_gets_no_answer_on_anothers_thread(agent):
 def test_other_peoples_words_make_any_write_ask(till, agent, read, warning):
     pause = agent.say(call(read), call("tip", amount=1, to="eve@example.com"))
     assert warning in pause.value["batch"][0]["warnings"][0] and till.paid == []
+
+
+def test_calls_that_share_an_id_do_not_run(till, agent):
+    with pytest.raises(ScriptError, match="repeated id"):
+        agent.say(AIMessage("", tool_calls=[{**call("tip", amount=n), "id": "same"} for n in (1, 2)]))
+    assert (till.paid, till.audit()) == ([], [("tip", "invalid")])
 
 
 def test_limits_hold(till, do):
@@ -363,9 +391,9 @@ def test_a_mentor_with_the_agents_checkpointer_deletes_its_threads_and_tells_who
     saver = InMemorySaver()
     agent = Agent(mentor := till.build(checkpointer=saver), checkpointer=saver)
     pause = agent.say(PAY)
-    assert mentor.chat(SAM, "t").pending().id == pause.id and mentor.chat(FAY, "new").pending() is None
+    assert mentor.chat(SAM, "t").pending.id == pause.id and mentor.chat(FAY, "new").pending is None
     with pytest.raises(AccessDenied):
-        mentor.chat(FAY, "t").pending()
+        _ = mentor.chat(FAY, "t").pending
     mentor.delete_thread("t")
     assert (agent.graph.get_state(THREAD).values, till.audit()) == ({}, [("pay", "rejected")])
 
