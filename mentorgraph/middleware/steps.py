@@ -98,7 +98,7 @@ class AgentStep:
                 await gate.leave_behind(batch, turn["id"])
         if not calls or self._position is None:
             return {TURN: turn}
-        # Providers refuse a call that has no result, and reads and the agent's other tools have lost theirs with the pause.
+        # Providers refuse a call with no result. Reads and the agent's other tools have lost theirs with the pause.
         ended = {call.tool_call_id: gate.records[call.id] for call in proposed}
         results = [
             self._result(ended[id]) if id in ended else ToolMessage(prompts.NO_RESULT, tool_call_id=id, status="error")
