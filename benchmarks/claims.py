@@ -18,6 +18,7 @@ from harness.table import print_table
 
 from mentorgraph.llm.claims.evidence import Evidence
 from mentorgraph.llm.claims.judge import false_claims
+from mentorgraph.llm.claims.request import read_request
 from mentorgraph.text import printable
 
 WRITTEN = {
@@ -34,7 +35,7 @@ def flagged(name: str, cases: list[Case], are_false: bool, show: bool) -> list[o
         found = false_claims(text, evidence)
         count += bool(found)
         if show and bool(found) != are_false:
-            print(printable(f"{name}: {evidence.request[:60]!r} -> {found or text!r}"))
+            print(printable(f"{name}: {evidence.request.text[:60]!r} -> {found or text!r}"))
     return [name, "false" if are_false else "true", f"{count} of {len(cases)}", f"{count / len(cases):.1%}"]
 
 
@@ -42,7 +43,7 @@ def milliseconds(text: str, evidence: Evidence) -> float:
     """CPU time, with none of the thread's calls read yet."""
     fresh = replace(evidence, calls=[replace(call) for call in evidence.calls])
     started = time.process_time()
-    false_claims(text, fresh)
+    false_claims(text, replace(fresh, request=read_request(evidence.request.text, evidence.app)))
     return (time.process_time() - started) * 1000
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from langchain_core.language_models import BaseChatModel
@@ -29,7 +29,7 @@ from mentorgraph.listeners import Listener
 from mentorgraph.llm.briefings import Briefings
 from mentorgraph.operations import Operations
 from mentorgraph.options import check_options, listed, refuse_approvers
-from mentorgraph.reply import Confirmation, Event
+from mentorgraph.reply import Call, Confirmation, Event
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.opening import open_database
@@ -51,6 +51,7 @@ class Mentor(Approvals, Operations):
         services: From a type to an object, or to `per_call(factory)`.
         check: One check or a list of them, which apply to every action as well as its own.
         enabled: A function of an action's name and the user. What it turns down is not offered, and is refused.
+        reply_check: A function of a sentence and the thread's calls, which gives a reason to withhold it, or None.
         database: A SQLite file's path, or a `postgresql://` URL. Left out, all is in memory.
         checkpointer: A LangGraph checkpointer of your own. `database` must then be named.
         find_user: From an id and a tenant to that `User` as they are now. A second person's approval needs it.
@@ -78,6 +79,7 @@ class Mentor(Approvals, Operations):
         services: Mapping[Any, Any] | None = None,
         check: Callable[..., Any] | Iterable[Callable[..., Any]] | None = None,
         enabled: Callable[[str, User | None], bool | Awaitable[bool]] | None = None,
+        reply_check: Callable[[str, Sequence[Call]], str | None] | None = None,
         database: str | os.PathLike[str] | None = None,
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         find_user: Callable[[str, str | None], User | Awaitable[User | None] | None] | None = None,
@@ -132,6 +134,7 @@ class Mentor(Approvals, Operations):
             has_named_database=database is not None,
             has_hosts_checkpointer=checkpointer is not None,
             prompt_context=prompt_context,
+            reply_check=reply_check,
         )
         if checkpointer is None:
             recent = RecentThreads("messages", MESSAGES)

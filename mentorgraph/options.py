@@ -28,6 +28,7 @@ def check_options(options: Mapping[str, Any]) -> None:
         "on_approval_request": (Callable, "a function of a Confirmation"),
         "on_event": (Callable, "a function of an event"),
         "enabled": (Callable, "a function of an action's name and a user"),
+        "reply_check": (Callable, "a function of a sentence and the calls"),
         "checkpointer": (BaseCheckpointSaver, "a LangGraph checkpointer"),
         "router": (ModelRouter | EmbeddingRouter, "ModelRouter() or EmbeddingRouter()"),
         "limits": (Limits, "a Limits(...)"),
@@ -41,9 +42,12 @@ def check_options(options: Mapping[str, Any]) -> None:
         "on_approval_request": ["request"],
         "on_event": ["event"],
         "enabled": ["action", "user"],
+        "reply_check": ["sentence", "calls"],
     }.items():
         if options[name] is not None and not accepts(options[name], taken):
             raise DefinitionError(f"{name} is called as {name}({', '.join(taken)}), and must take just that.")
+    if inspect.iscoroutinefunction(options["reply_check"]):
+        raise DefinitionError("reply_check runs between the chunks of a stream, so it cannot be async.")
     modes = ("specialist", "coordinator")
     if options["replies"] not in modes:
         raise DefinitionError(f"replies cannot be {options['replies']!r}. {suggest(str(options['replies']), modes)}")

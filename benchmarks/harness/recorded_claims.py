@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mentorgraph.llm.claims.evidence import ActionFacts, CallFacts, Evidence
+from mentorgraph.llm.claims.evidence import Evidence
+from mentorgraph.llm.claims.facts import ActionFacts, AppFacts, CallFacts
+from mentorgraph.llm.claims.request import read_request
 
 WRITES = ("book_", "cancel_", "update_", "send_", "transfer_")
 SPOILINGS = ("removed", "rejected", "failed")
@@ -14,7 +16,7 @@ SPOILINGS = ("removed", "rejected", "failed")
 def replies(conversations: list[list[dict[str, Any]]]) -> Iterator[tuple[str, Evidence]]:
     functions = [call["function"] for talk in conversations for m in talk for call in m.get("tool_calls") or []]
     actions = {f["name"]: ActionFacts(f["name"], is_write=f["name"].startswith(WRITES)) for f in functions}
-    writes = [action for action in actions.values() if action.is_write]
+    app = AppFacts(actions.values())
     for conversation in conversations:
         request, calls, waiting = "", [], []
         for message in conversation:
@@ -27,7 +29,7 @@ def replies(conversations: list[list[dict[str, Any]]]) -> Iterator[tuple[str, Ev
             else:
                 waiting = list(message.get("tool_calls") or [])
                 if message["content"]:
-                    yield message["content"], Evidence(request, calls, writes)
+                    yield message["content"], Evidence(app, read_request(request, app), calls)
 
 
 def spoiled(evidence: Evidence, how: str) -> Evidence | None:

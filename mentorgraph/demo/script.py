@@ -77,7 +77,7 @@ def _respond(request: Request) -> Step:
     if isinstance(last, ToolMessage):
         asked = next(message for message in reversed(request.messages) if message.type == "human")
         return _close_all(request.messages) if CLOSE_ALL.text in asked.text else _answer(last)
-    prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text), None)
+    prompt = next((prompt for prompt in PROMPTS if prompt.text == last.text.partition("\n\n")[0]), None)
     if prompt is None:
         return "I am a scripted model, and know only the demo's own prompts."
     if instructions.startswith(f"You are {prompt.specialist}"):

@@ -19,14 +19,18 @@ from mentorgraph.llm.asking import ModelRequest, ask
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
 from mentorgraph.llm.history import History
+from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.reply import Usage
-from mentorgraph.transcript.calls import account
-from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
+from mentorgraph.transcript.calls import account, calls_in
+from mentorgraph.transcript.marks import StepMark, metadata, remarked, result_mark, step_mark
+from mentorgraph.transcript.turn import turns
 from mentorgraph.user import dump_user
 
 log = logging.getLogger("mentorgraph")
 
 _ROUTING_SHARE = 8
+_RECENT_MESSAGES = 200
+_UNSURE = ("unknown", "running")
 
 
 async def ask_agent(
@@ -46,6 +50,18 @@ async def ask_agent(
 
     briefing = await _briefing(run, name)
     mark = mark._replace(off=sorted(run.switched_off[name]) or ())
+    check = ReplyCheck(
+        agent=name,
+        is_team_member=mark.team is not None,
+        briefing=briefing,
+        messages=messages,
+        turn=turn,
+        thread_id=run.thread_id,
+        writes=run.writes,
+        resolved=await _resolved(run, messages),
+        app_check=app.reply_check,
+        texts=run.gate.texts,
+    )
     request = ModelRequest(
         mark=mark._replace(user=dump_user(run.user), picked=None if turn.own_steps else run.picked),
         briefing=briefing,
@@ -58,6 +74,7 @@ async def ask_agent(
         output=None if name == ROUTER else app.catalog.agents[name].definition.output,
         texts=run.gate.texts,
         with_files=run.attachments.put_back,
+        check=check,
         cue=cue,
         subject=subject,
     )
@@ -104,6 +121,16 @@ async def _briefing(run: Run, name: str) -> Briefing:
     if not app.ledger.has_rules(briefing.rules_hash):
         await run.io.storage(app.ledger.keep_rules, briefing.rules_hash, briefing.rules)
     return briefing
+
+
+async def _resolved(run: Run, messages: Sequence[AnyMessage]) -> dict[str, str]:
+    """What the ledger now says of the recent calls that the transcript gives as unknown."""
+    recent = messages[-_RECENT_MESSAGES:]
+    if not any(m.type == "tool" and m.status == "error" and result_mark(m).outcome in _UNSURE for m in recent):
+        return {}
+    unsure = [call.id for turn in turns(recent) for call in calls_in(turn, run.thread_id) if call.outcome in _UNSURE]
+    records = [await run.io.storage(run.app.ledger.find, id) for id in unsure]
+    return {record.id: record.status for record in records if record}
 
 
 async def _prompt_context(run: Run) -> str:

@@ -8,6 +8,7 @@ from mentorgraph.catalog.entries import Catalog
 from mentorgraph.gate.policy import Policy
 from mentorgraph.limits import Limits
 from mentorgraph.llm.briefings import Briefings
+from mentorgraph.llm.reply_check import AppCheck
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.user import User
 
@@ -23,6 +24,7 @@ class App:
     has_named_database: bool
     has_hosts_checkpointer: bool
     prompt_context: Callable[[User | None], Any] | None
+    reply_check: AppCheck | None
 
     @property
     def catalog(self) -> Catalog:

@@ -6,17 +6,20 @@ of its own kind, and takes over from a model that stays silent.
 
 import contextvars
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.configurable import DynamicRunnable
 
 from mentorgraph.catalog.models import rewrapped
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.attachments import for_provider
 from mentorgraph.llm.endings import ended, has_finish_reason
 from mentorgraph.llm.providers import provider_of
@@ -82,8 +85,8 @@ class _Adapter(BoundModel):
         request = readable_by(provider.identity, request, tools)
         sent = provider.messages(with_ids_matching(request, provider.call_id), self._arguments)
         streamed, silence = StreamedCalls(), Silence(self._settings.timeout_seconds)
-        config = _with_first_handlers(config, [silence, ThinkTags(), streamed])
-        message = await silence.wait(io, io.start_either(model.invoke, model.ainvoke, sent, config))
+        with _with_first_handlers(config, [silence, ThinkTags(), streamed]) as config:
+            message = await silence.wait(io, io.start_either(model.invoke, model.ainvoke, sent, config))
         if streamed.has_streamed and not has_finish_reason(message) and self._always_says_why():
             message = message if message.tool_calls else ended(message, "incomplete")
         return signed(streamed.mark_broken(message), provider.identity, request, tools)
@@ -137,11 +140,23 @@ class _Configurable(BoundModel):
         return adapted(model.bind(**self._bound) if self._bound else model, self._settings)
 
 
-def _with_first_handlers(config: RunnableConfig, handlers: list[BaseCallbackHandler]) -> RunnableConfig:
-    """Handlers are called in order, and these must see a chunk before any stream does."""
-    others = config.get("callbacks") or []
-    if isinstance(others, list):
-        return {**config, "callbacks": [*handlers, *others]}
-    manager = others.copy()
-    manager.handlers[:0] = manager.inheritable_handlers[:0] = handlers
-    return {**config, "callbacks": manager}
+@contextmanager
+def _with_first_handlers(config: RunnableConfig, first: list[BaseCallbackHandler]) -> Iterator[RunnableConfig]:
+    """Handlers are called in order. These and then the filter must see a chunk before any stream does."""
+
+    def ordered(others: list[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
+        return [*first, *sorted(others, key=lambda handler: not isinstance(handler, AnswerFilter))]
+
+    callbacks = config.get("callbacks") or []
+    if isinstance(callbacks, list):
+        callbacks = ordered(callbacks)
+    else:
+        callbacks = callbacks.copy()
+        callbacks.inheritable_handlers = ordered(callbacks.inheritable_handlers)
+        callbacks.handlers = ordered(callbacks.handlers)
+    # A bound model would merge these with the context's handlers by way of a set, which loses their order.
+    token = var_child_runnable_config.set({**config, "callbacks": None})
+    try:
+        yield {**config, "callbacks": callbacks}
+    finally:
+        var_child_runnable_config.reset(token)

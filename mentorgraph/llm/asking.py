@@ -11,14 +11,17 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
 from mentorgraph.catalog.arguments import Arguments, BadArguments
-from mentorgraph.catalog.entries import ROUTER
+from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.errors import ModelError
 from mentorgraph.llm import prompts
+from mentorgraph.llm.answer_filter import AnswerFilter, Withheld
 from mentorgraph.llm.attachments import readable, without_failed_files
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
 from mentorgraph.llm.endings import ended, ending, is_overflow
 from mentorgraph.llm.history import History
+from mentorgraph.llm.reminders import with_reminder
+from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.llm.sizes import BYTES_A_TOKEN, tokens
 from mentorgraph.llm.tool_calls import repaired, with_calls, without_oversized
 from mentorgraph.reply import StopReason
@@ -30,7 +33,6 @@ from mentorgraph.transcript.turn import Turn, is_routing, turns
 log = logging.getLogger("mentorgraph")
 
 _TRIES = 2
-_CALL_AS_TEXT = re.compile(r'(?:^\s*|```\w*\s*|<\|?tool_call\|?>\s*)\[?\s*\{.{0,80}?"name"\s*:\s*"([\w-]+)"', re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 # Bulky or repeated elsewhere in the message, and never sent back to a provider.
 _NOT_STORED = {"token_usage", "usage", "logprobs", "headers", "system_fingerprint", "service_tier", "parsed"}
@@ -53,6 +55,7 @@ class ModelRequest:
     texts: Texts
     with_files: Callable[[Sequence[AnyMessage]], Awaitable[list[AnyMessage]]]
     """Puts stored files in place of the references to them."""
+    check: ReplyCheck
     output: Arguments | None = None
     cue: str | None = None
     """Ends a team member's request."""
@@ -67,9 +70,16 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
     conversation = _Conversation(request)
     mark = request.mark._replace(tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash)
     retry: list[AnyMessage] = []
-    for tries in range(1, min(_TRIES, limits.model_calls - turn.model_calls) + 1):
-        message = _as_refusal(await conversation.ask(caller, retry), request.texts)
-        mark = mark._replace(tries=tries, since=conversation.since)
+    answer_filter = _answer_filter(request, caller)
+    last_try = min(_TRIES, limits.model_calls - turn.model_calls)
+    for tries in range(1, last_try + 1):
+        if answer_filter:
+            answer_filter.start_try(is_last=tries == last_try)
+        message = _as_refusal(await conversation.ask(caller, retry, answer_filter), request.texts)
+        claimed = bool(answer_filter and answer_filter.withheld and answer_filter.withheld.reason)
+        mark = mark._replace(tries=tries, withheld=mark.withheld + claimed, since=conversation.since)
+        if _hands_back_what_is_forbidden(message, request.check):
+            break
         if message.tool_calls or message.invalid_tool_calls:
             taken = {earlier.tool_call_id for earlier in messages[mark.since :] if earlier.type == "tool"}
             taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
@@ -79,12 +89,40 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
                 message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
             mark = mark._replace(key=secrets.token_hex(6), broken=broken or (), oversized=oversized or ())
             return _for_storage(message, messages, mark), True
-        message, retry = _judge_answer(message, briefing, request.output)
+        if answer_filter and answer_filter.withheld and not answer_filter.gave_account:
+            retry = [HumanMessage(_objection(answer_filter.withheld))]
+            continue
+        message, retry = _judge_answer(message, request.output)
         if not retry or is_router:
             stop: StopReason = "truncated" if ending(message) in ("cut_off", "filtered") else "answered"
             mark = mark._replace(stop=stop if request.speaks else None, json=step_mark(message).json)
             return _for_storage(message, messages, mark), True
+    if request.check.forbidden and not (request.cue or request.output):
+        # The model keeps reaching for the tool that it was not given, so the library says why there is none.
+        mark = mark._replace(stop="answered" if request.speaks else None)
+        return _for_storage(AIMessage(request.check.account()), messages, mark), True
     return _for_storage(AIMessage(""), messages, mark), False
+
+
+def _answer_filter(request: ModelRequest, caller: ModelCaller) -> AnswerFilter | None:
+    """Nobody reads a router's text, and a structured answer is data."""
+    if request.mark.agent == ROUTER or request.output:
+        return None
+    is_streamed = caller.is_streamed and (request.speaks or not caller.on_text)
+    return AnswerFilter(request.check.new_filter, request.check.account, is_streamed=is_streamed)
+
+
+def _hands_back_what_is_forbidden(message: AIMessage, check: ReplyCheck) -> bool:
+    """The coordinator could only send it back again, or guess why it came back."""
+    targets = [is_routing(call) and call["args"].get("specialist") for call in message.tool_calls]
+    return targets == [COORDINATOR] and bool(check.forbidden) and len(check.request.changes) == 1
+
+
+def _objection(withheld: Withheld) -> str:
+    if not withheld.written_call:
+        return withheld.reason
+    log.warning("The model wrote a call of %s as text. Does its server parse tool calls?", withheld.written_call)
+    return prompts.CALL_AS_TEXT
 
 
 class _Conversation:
@@ -94,7 +132,7 @@ class _Conversation:
         self._request, self._room = request, request.briefing.room
         self._seen, self.since = self._within(self._room)
 
-    async def ask(self, caller: ModelCaller, retry: list[AnyMessage]) -> AIMessage:
+    async def ask(self, caller: ModelCaller, retry: list[AnyMessage], answer_filter: AnswerFilter | None) -> AIMessage:
         request, briefing = self._request, self._request.briefing
         prompt = SystemMessage("\n\n".join(filter(None, [briefing.prompt, request.prompt_context])))
         has_moved = any(step.agent == request.mark.agent for step in request.turn.steps)
@@ -103,6 +141,7 @@ class _Conversation:
                 return await caller.call(
                     briefing.model if has_moved else briefing.first_model,
                     [prompt, *await self._as_sent(), *retry],
+                    answer_filter=answer_filter,
                     is_spoken=request.speaks and not request.output,
                     only_json=any(message.type == "ai" for message in retry),  # it is shown its own wrong answer
                 )
@@ -135,7 +174,7 @@ class _Conversation:
         view, since = request.history.view(request.messages, turn, request.history_tokens, request.subject, room)
         if request.cue and view.messages[-1].type != "tool":
             return [*view.messages, HumanMessage(request.cue)], since
-        return view.messages, since
+        return view.messages if request.cue else with_reminder(view.messages, request.check), since
 
 
 def _as_refusal(message: AIMessage, texts: Texts) -> AIMessage:
@@ -148,19 +187,13 @@ def _as_refusal(message: AIMessage, texts: Texts) -> AIMessage:
     return ended(with_calls(message, []).model_copy(update={"content": content}), "refusal")
 
 
-def _judge_answer(
-    message: AIMessage, briefing: Briefing, output: Arguments | None
-) -> tuple[AIMessage, list[AnyMessage]]:
+def _judge_answer(message: AIMessage, output: Arguments | None) -> tuple[AIMessage, list[AnyMessage]]:
     """An answer as it will be stored and, if it is of no use, what to tell the model on the next try."""
     if ending(message) == "refused":
         return message, []
     text = storable(str(message.text).strip())
     if not text or ending(message) == "malformed":
         return message, [HumanMessage(prompts.EMPTY_REPLY)]
-    written = _CALL_AS_TEXT.search(text)
-    if written and written[1] in briefing.tools:
-        log.warning("The model wrote a call of %s as text. Does its server parse tool calls?", written[1])
-        return message, [HumanMessage(prompts.CALL_AS_TEXT)]
     if output is None:
         return message, []
     body = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text

@@ -8,17 +8,16 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, Action, Catalog
+from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, VERDICT_TOOL, Action, Catalog
 from mentorgraph.catalog.models import unwrapped
 from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
 from mentorgraph.llm.adapter import BoundModel, Settings, adapted, is_configurable
 from mentorgraph.llm.checking import check_models
+from mentorgraph.llm.claims.facts import ActionFacts, AppFacts
 from mentorgraph.llm.providers import provider_of
 from mentorgraph.llm.sizes import BYTES_A_TOKEN
-from mentorgraph.transcript.marks import (
-    digest,
-)
+from mentorgraph.transcript.marks import digest
 from mentorgraph.user import User
 
 
@@ -35,6 +34,11 @@ class Briefing:
     rules_hash: str
     room: int | None
     """How many tokens of conversation fit beside the prompt and the tools, if the model's window is known."""
+    app: AppFacts
+    schemas: Mapping[str, Any]
+    """Of each tool's arguments."""
+    closed: Sequence[str] = ()
+    """The agent's actions that this user may not run."""
 
 
 class Briefings:
@@ -48,6 +52,8 @@ class Briefings:
         check_models(catalog)
         self._settings = Settings(timeout_seconds=limits.model_timeout.total_seconds())
         self._catalog, self._router_model = catalog, router_model
+        actions = (ActionFacts(a.name, a.description, not a.read_only) for a in catalog.actions.values())
+        self._app = AppFacts(actions, [*catalog.agents, *catalog.teams], [ROUTE_TOOL, VERDICT_TOOL])
         self._for_roles = functools.lru_cache(maxsize=2048)(self._make)
 
     def get(
@@ -70,7 +76,7 @@ class Briefings:
         if name == ROUTER and self._router_model:
             tools = [prompts.route_tool(COORDINATOR, [*targets, NO_SPECIALIST])]
             settings = replace(self._settings, tools=tools, tool_choice="any")
-            return _briefing(prompts.router_prompt(others), self._router_model, settings, None, {})
+            return _briefing(prompts.router_prompt(others), self._router_model, settings, None, {}, self._app)
 
         agent = self._catalog.agents[name]
         # Writes first: a small model leans to the first tool that seems to fit, and then reports a change as made.
@@ -97,10 +103,13 @@ class Briefings:
         )
         forced = choice if choice in names or (choice == "any" and names != [ROUTE_TOOL]) else None
         rules = {**agent.rules(), **({"team": team.rules()} if team else {})}
-        return _briefing(prompts.system_prompt(agent, others, closed, team), agent.model, settings, forced, rules)
+        prompt = prompts.system_prompt(agent, others, closed, team)
+        return replace(_briefing(prompt, agent.model, settings, forced, rules, self._app), closed=closed)
 
 
-def _briefing(prompt: str, model: Any, settings: Settings, forced: str | None, rules: dict[str, Any]) -> Briefing:
+def _briefing(
+    prompt: str, model: Any, settings: Settings, forced: str | None, rules: dict[str, Any], app: AppFacts
+) -> Briefing:
     usual, rules = adapted(model, settings), {**rules, "prompt": prompt}  # a replay shows how a prompt has changed
     return Briefing(
         prompt=prompt,
@@ -111,6 +120,8 @@ def _briefing(prompt: str, model: Any, settings: Settings, forced: str | None, r
         rules=rules,
         rules_hash=digest(json.dumps(rules, sort_keys=True), length=16),
         room=_room(model, prompt, settings.tools),
+        app=app,
+        schemas={tool["function"]["name"]: tool["function"]["parameters"] for tool in settings.tools},
     )
 
 

@@ -3,18 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from pydantic import ValidationError
 
+from mentorgraph.catalog.tool_runs import feeds_a_stream
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import ModelError
 from mentorgraph.limits import Limits
 from mentorgraph.llm.adapter import BoundModel
+from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.endings import ended, is_overflow, is_refusal
 from mentorgraph.llm.speech import OnText, Speech
 from mentorgraph.reply import Usage
+
+_NO_STREAM = "nostream"
+"""The tag that keeps a model's call out of LangGraph's "messages" stream."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,13 @@ class ModelCaller:
     on_text: OnText | None
 
     async def call(
-        self, model: BoundModel, request: list[AnyMessage], *, is_spoken: bool, only_json: bool = False
+        self,
+        model: BoundModel,
+        request: list[AnyMessage],
+        *,
+        answer_filter: AnswerFilter | None,
+        is_spoken: bool,
+        only_json: bool = False,
     ) -> AIMessage:
         """The model's answer. If it `is_spoken`, its text is for the user.
 
@@ -36,13 +48,32 @@ class ModelCaller:
             ModelError: The provider failed, or stayed silent for longer than the limit.
         """
         speech = [Speech(self.on_text)] if self.on_text and is_spoken else []
-        config = merge_configs(self.config, {"callbacks": [*speech]})
+        config = merge_configs(self.config, {"callbacks": [*([answer_filter] if answer_filter else []), *speech]})
+        if answer_filter and any(map(_takes_protocol_events, self._handlers)):
+            config = merge_configs(config, {"tags": [_NO_STREAM]})
         try:
             message = await self.io.either(model.invoke, model.ainvoke, request, config, only_json=only_json)
         except Exception as error:
             message = _answer_behind(error)
         self.on_usage(usage_of(message))
+        if answer_filter:
+            answer_filter.finish(message)
         return message
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether a chat, or a caller of the graph, reads the model's chunks."""
+        return bool(self.on_text) or any(map(feeds_a_stream, self._handlers))
+
+    @property
+    def _handlers(self) -> list[BaseCallbackHandler]:
+        callbacks = self.config.get("callbacks") or []
+        return callbacks if isinstance(callbacks, list) else callbacks.handlers
+
+
+def _takes_protocol_events(handler: BaseCallbackHandler) -> bool:
+    """Such events pass no filter, so that stream gets the answer whole, from the node, once it has been checked."""
+    return feeds_a_stream(handler) and type(handler).on_stream_event is not BaseCallbackHandler.on_stream_event
 
 
 def _answer_behind(error: Exception) -> AIMessage:

@@ -1,4 +1,4 @@
-"""Passes a model's words on to the user as they come."""
+"""Passes a model's words on to a chat's stream as they come."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,26 +14,20 @@ OnText = Callable[[str, str], None]
 
 
 class Speech(BaseCallbackHandler):
-    """Follows one model call."""
+    """Follows one model call. It gets the chunks as the filter has left them."""
 
     run_inline = True
 
     def __init__(self, on_text: OnText) -> None:
-        self._on_text = on_text
-        self._message_id, self._held, self._has_begun = "", "", False
+        self._on_text, self._message_id = on_text, ""
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self._message_id, self._held, self._has_begun = "", "", False  # a fallback model starts afresh
+        self._message_id = ""  # a fallback model starts afresh
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        if chunk is None or not (text := chunk.message.text):
-            return
-        self._message_id = self._message_id or chunk.message.id
-        self._held += storable(str(text))
-        # What starts like a tool call written as text may be thrown away, so it waits for the end.
-        if self._has_begun or self._held.lstrip()[:1] not in "{[<`":
-            self._on_text(self._held, self._message_id)
-            self._held, self._has_begun = "", True
+        if chunk is not None and (text := chunk.message.text):
+            self._message_id = self._message_id or chunk.message.id
+            self._on_text(storable(str(text)), self._message_id)
 
     # LangChain has a model stream when a handler has these two methods.
     def tap_output_iter(self, run_id: object, output: T) -> T:

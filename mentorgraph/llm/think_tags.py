@@ -35,14 +35,14 @@ class ThinkTags(BaseCallbackHandler):
             return
         self._pieces.append(text)
         if not self._has_begun and (shown := self._start_of_answer()) != text:
-            _set_text(chunk.message, shown)
+            set_text(chunk.message, shown)
             chunk.text, self._has_edited = shown, True
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         generation: Any = response.generations[0][0]
         text = without_thoughts("".join(self._pieces) if self._has_edited else generation.text)
         if text != generation.message.text:
-            _set_text(generation.message, text)
+            set_text(generation.message, text)
             generation.text = text
 
     def _start_of_answer(self) -> str:
@@ -56,7 +56,7 @@ class ThinkTags(BaseCallbackHandler):
         return answer if self._has_begun else ""
 
 
-def _set_text(message: BaseMessage, text: str) -> None:
+def set_text(message: BaseMessage, text: str) -> None:
     """Blocks that are not text stay, and the first text block takes all of it."""
     if isinstance(message.content, str):
         message.content = text

@@ -34,7 +34,7 @@ def test_a_message_and_a_decision_give_typed_events_that_name_their_agent(desk, 
     cases = "CaseSpecialist"
     assert kinds(asking) == [("Handoff", "coordinator"), ("Confirmation", cases), ("Reply", cases)]
     doing = stream(desk.chat(), approve=asking[1].id)
-    assert kinds(doing) == [(kind, cases) for kind in ("CallStarted", "Call", "Text", "Text", "Reply")]
+    assert kinds(doing) == [(kind, cases) for kind in ("CallStarted", "Call", "Text", "Reply")]
     assert doing[0].id == doing[1].id == asking[1].call_id and spoken(doing) == doing[-1].text == "Now closed."
     assert outcomes(stream(desk.chat(), reject=desk.pause("Fine.").id)[-1]) == [("close_case", "rejected")]
 

@@ -110,7 +110,7 @@ def test_an_async_action_that_exits_ends_only_its_own_call(library, read_only, o
     library.rebuild(
         actions=[action(work, read_only=read_only, **UNCONFIRMED), action(fine, description="A", read_only=True)]
     )
-    assert ended(library.say(call("work"), call("fine"), "Done.")) == [(outcome,), ("done",)]
+    assert ended(library.say(call("work"), call("fine"), "One of them ended.")) == [(outcome,), ("done",)]
 
 
 async def test_a_read_that_swallows_its_cancellation_does_not_carry_the_run_on(library):

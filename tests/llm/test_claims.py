@@ -25,7 +25,7 @@ NOT_CAUGHT = {
 }
 
 
-@pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.evidence.request)
+@pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.evidence.request.text)
 def test_true_replies_pass_and_false_ones_do_not(scene):
     assert [text for text in scene.true if false_claims(text, scene.evidence)] == []
     assert {text for text in scene.false if not false_claims(text, scene.evidence)} <= NOT_CAUGHT

@@ -100,9 +100,9 @@ def test_a_models_failure_is_shown_beside_the_write_that_ran(desk, widget):
 def test_the_answer_appears_as_it_arrives(desk):
     widget, seen = ChatWidget(desk.mentor, SAM, ["Hello"]), []
     find(widget, ipywidgets.HTML)[1].observe(lambda change: seen.append(change.new), "value")
-    desk.model.add("One two")
+    desk.model.add("One. Two")
     buttons(widget)["Hello"].click()
-    assert any("One" in html and "two" not in html for html in seen) and shown(widget).count("One two") == 1
+    assert any("One" in html and "Two" not in html for html in seen) and shown(widget).count("One. Two") == 1
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_run_streams_the_handoff_the_call_and_the_answer(desk, site):
     assert [event["type"] for event in events] == [
         *("RUN_STARTED", "ACTIVITY_SNAPSHOT"),
         *("TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_END", "TOOL_CALL_RESULT"),
-        *("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END", "RUN_FINISHED"),
+        *("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END", "RUN_FINISHED"),
     ]
     assert (events[0]["threadId"], events[0]["runId"], events[0]["protocolVersion"]) == ("t", "r", "1.0")
     assert (events[1]["activityType"], events[1]["content"]["to"]) == ("handoff", "CaseSpecialist")

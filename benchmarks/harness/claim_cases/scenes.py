@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mentorgraph.llm.claims.evidence import ActionFacts, CallFacts, Evidence
+from mentorgraph.llm.claims.evidence import Evidence
+from mentorgraph.llm.claims.facts import ActionFacts, AppFacts, CallFacts
+from mentorgraph.llm.claims.request import read_request
 
 
 @dataclass(frozen=True)
@@ -26,4 +28,5 @@ class App:
         return CallFacts(facts, args, outcome, result, not earlier)
 
     def scene(self, request: str, *calls: CallFacts, true: list[str], false: list[str]) -> Scene:
-        return Scene(Evidence(request, calls, list(self.writes.values()), ["Billing"]), true, false)
+        app = AppFacts(self.writes.values(), agents=["Billing"])
+        return Scene(Evidence(app, read_request(request, app), calls), true, false)

@@ -2,7 +2,8 @@
 
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
-from mentorgraph.llm.claims.evidence import ActionFacts, CallFacts
+from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
+from mentorgraph.llm.claims.request import Request
 from mentorgraph.llm.claims.words import is_id, name_words, stem, stems
 
 NO_FIT, POSSIBLE, SYNONYM, SAME_VERB = 0, 1, 2, 3
@@ -45,6 +46,12 @@ def call_fit(claim: Claim, call: CallFacts) -> int:
     # Whatever ran had been approved, and most writes can be said to add or to log something.
     is_loose = stem("approve") in kind or ("create" in claimed and "remove" not in call.action.families)
     return max(fit, POSSIBLE if is_loose or claimed & verbs.families(call.reported) else NO_FIT)
+
+
+def request_fit(request: Request, action: ActionFacts) -> int:
+    """How well an action fits what the user asks for. It is 0 unless their verbs agree."""
+    fit = action_fit(request.changes, action) if request.changes else NO_FIT
+    return fit + len(request.stems & action.stems) if fit >= SYNONYM else 0
 
 
 def score(claim: Claim, fit: int, described_by: frozenset[str]) -> int:

@@ -24,9 +24,10 @@ _DONE = re.compile(
     r"|\b(?:all set|good to go|taken care of|took care of|got rid of|all squared away|did the trick)\b"
     r"|\b(?:is|are|was|were|been) (?:\w+ly |now |all |both |already )*(?:done|sorted|complete|successful)\b"
     r"|\b(?:went|gone) through(?! (?:the|your|all|each|every)\b)|\b(?:took|taken) effect\b|\bsucceeded\b"
-    r"|\b(?:is|are) (?:now )?(?:on (?:its|their|the) way|in place|in effect|gone|off the)\b"
+    r"|\b(?:is|are) (?:now )?(?:on (?:its|their|the) way|in place|in effect|off the)\b"
     r"|^(?:i|we) (?:have done|did) (?:it|that|so|this|both|as)\b|^(?:that|it) worked$|^\w+ (?:successful|complete)$"
 )
+_GONE = re.compile(r"\b(?:is|are) (?:now )?gone\b")
 _NOW = re.compile(
     r"\b(?:(?:is|are|has|have) now|now (?:has|have|shows?|reads?|stands|belongs)"
     r"|(?:is|are)(?= no longer| .{1,40} (?:now|again)$)) "
@@ -55,8 +56,10 @@ def find_form(clause: Clause, app_verbs: frozenset[str], before: Form | None) ->
     done = _DONE.search(text)
     if done:
         return Found("done", text.count(" ", 0, done.start()))
+    if gone := _GONE.search(text):
+        return Found("state", text.count(" ", 0, gone.end()), stem("remove"))
     for at, word in enumerate(words):
-        could_be_verb = is_past(word) or (at > 2 and words[at - 1] in ("to", "successfully"))
+        could_be_verb = (is_past(word) and word != "did") or (at > 2 and words[at - 1] in ("to", "successfully"))
         could_change = could_be_verb and (stem(word) not in NEVER_CHANGES or stem(word) in app_verbs - {"go"})
         if could_change and (form := _form_at(clause, at, before)):
             return Found(form, at, stem(word))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from mentorgraph.llm.claims.claim import CURRENCIES, Claim
 from mentorgraph.llm.claims.clauses import AUXILIARIES, CELL_BREAKS, MODALS, Clause, clauses
@@ -15,7 +15,7 @@ _PLANS = MODALS | _CONDITIONS | word_set("proposed plan please about")
 _DOUBTS = (MODALS | _CONDITIONS) | word_set(
     "not no never nothing none neither nor nobody cannot unable without maybe perhaps possibly unclear unsure unknown "
     "want wants like need needs ensure sure verify check said says mentioned wrote claims thought mistakenly "
-    "incorrectly wrongly how why please"
+    "incorrectly wrongly how why please stated claimed glad zero"
 )
 _HABITS = word_set("usually typically normally generally always often automatically only within every still currently")
 _QUESTION_STARTS = AUXILIARIES | word_set("what which who how why when where anything any want need")
@@ -41,6 +41,7 @@ class ClaimReader:
         self._in_code = self._in_quote = self._in_table = self._in_draft = self._in_item = self._in_citation = False
         self._heading: Claim | None = None
         self._heading_is_plan = False
+        self._last_claim: Claim | None = None
 
     def read(self, sentence: str) -> list[Claim]:
         starts_line, self._starts_line = self._starts_line, sentence.endswith("\n")
@@ -85,41 +86,34 @@ class ClaimReader:
         return " ".join(kept)
 
     def _claims(self, words: list[str]) -> Iterator[Claim]:
-        parts = clauses(words)
-        if "?" in words[-3:]:
-            asks = (index for index, clause in enumerate(parts) if clause.words[0] in _QUESTION_STARTS)
-            parts = parts[: next(asks, -1)]
+        parts = _statements(words)
         is_conditional = is_doubted = False
         before: Form | None = None
-        known_ids = frozenset[str]()
-        for index, clause in enumerate(parts):
-            is_doubted = is_doubted and clause.opener == ["and"] and clause.words[0] not in ("i", "we")
+        last_ids = frozenset[str]()
+        for clause, following in zip_longest(parts, parts[1:]):
             found = find_form(clause, self._verbs, before)
-            lead = clause.words[: found.at] if found else clause.words
-            is_doubted |= _is_doubtful(lead)
+            # A doubt carries over "and": "I could not close it and mark it solved".
+            is_doubted = is_doubted and clause.opener == ["and"] and clause.words[0] not in ("i", "we")
+            is_doubted |= _is_doubtful(clause.words[: found.at] if found else clause.words)
             is_conditional |= clause.words[0] in _CONDITIONS
             ids = self._subject_ids(clause.words, found)
-            if found and not is_doubted and not _is_no_report(found, clause, parts[index + 1 : index + 2]):
+            if found and not is_doubted and not _is_no_report(found, clause, following):
                 if found.form in ("act", "event") or not is_conditional:
-                    is_about_last = (found.at == 0 and DETERMINERS.isdisjoint(clause.words[:2])) or not {
-                        "it",
-                        "them",
-                        "they",
-                    }.isdisjoint(clause.words)
-                    about = ids or self._first_ids_after_label(parts, index) or (known_ids if is_about_last else ids)
-                    yield Claim(found.form, found.verb, about, tuple(clause.words), found.at)
+                    about = ids or self._listed_ids(following) or (last_ids if _refers_back(found, clause) else ids)
+                    self._last_claim = Claim(found.form, found.verb, about, tuple(clause.words), found.at)
+                    yield self._last_claim
                 before = found.form if found.verb else None
             else:
-                is_own_past = clause.words[0] in ("i", "we") and not is_doubted and any(map(is_past, clause.words))
-                before = "act" if is_own_past or clause.words[:3] == ["i", "have", "found"] else None
-            is_later_cell = known_ids and clause.opener == ["|"]
-            known_ids = known_ids if is_later_cell else ids or known_ids
+                if self._last_claim and ids and clause.opener[-1:] == ["so"] and clause.words[0] in AUXILIARIES:
+                    yield replace(self._last_claim, ids=ids)  # "and so is C-2"
+                before = "act" if not is_doubted and _tells_own_past(clause.words) else None
+            if ids and not (last_ids and clause.opener == ["|"]):  # a table's row is about its first id
+                last_ids = ids
 
-    def _first_ids_after_label(self, parts: list[Clause], index: int) -> frozenset[str]:
+    def _listed_ids(self, following: Clause | None) -> frozenset[str]:
         """The ids in "I closed these: C-1 and C-2"."""
-        following = parts[index + 1 : index + 2]
-        is_list = following and following[0].opener == [":"] and AUXILIARIES.isdisjoint(following[0].words)
-        return self._first_ids(following[0].words) if is_list else frozenset()
+        is_list = following and following.opener == [":"] and AUXILIARIES.isdisjoint(following.words)
+        return self._first_ids(following.words) if following and is_list else frozenset()
 
     def _subject_ids(self, words: list[str], found: Found | None) -> frozenset[str]:
         return (
@@ -145,6 +139,24 @@ class ClaimReader:
         return frozenset(ids)
 
 
+def _statements(words: list[str]) -> list[Clause]:
+    """The sentence's clauses, up to the start of any question."""
+    parts = clauses(words)
+    if "?" not in words[-3:]:
+        return parts
+    return parts[: next((index for index, clause in enumerate(parts) if clause.words[0] in _QUESTION_STARTS), -1)]
+
+
+def _refers_back(found: Found, clause: Clause) -> bool:
+    """Whether a clause that names no id is about the last one: "C-1: closed", or "I found C-1 and closed it"."""
+    has_no_object = found.at == 0 and DETERMINERS.isdisjoint(clause.words[:2])
+    return has_no_object or "which" in clause.opener or not {"it", "them", "they"}.isdisjoint(clause.words)
+
+
+def _tells_own_past(words: list[str]) -> bool:
+    return words[0] in ("i", "we") and any(is_past(word) or word == "found" for word in words)
+
+
 def _is_doubtful(lead: list[str]) -> bool:
     """Whether the words before a verb deny it, wish for it or put it off. "Your check" and "I can confirm" do not."""
     words = _NO_DOUBT.sub("", " ".join(lead)).split()
@@ -153,7 +165,7 @@ def _is_doubtful(lead: list[str]) -> bool:
     )
 
 
-def _is_no_report(found: Found, clause: Clause, following: list[Clause]) -> bool:
+def _is_no_report(found: Found, clause: Clause, following: Clause | None) -> bool:
     """Whether it is a rule ("fees are paid monthly"), a label ("Amount paid: 5") or a denial ("I paid nothing")."""
     words, after = clause.words, clause.words[found.at + 1 :]
     if after[:1] in (["no"], ["nothing"], ["none"], ["neither"]) or "nobody" in after[:2]:
@@ -164,8 +176,10 @@ def _is_no_report(found: Found, clause: Clause, following: list[Clause]) -> bool
         return True
     if not (_HABITS.isdisjoint(words) and _CONDITIONS.isdisjoint(after)):
         return found.form != "done" or not _CONDITIONS.isdisjoint(after)
-    if following and following[0].opener == [":"] and found.form == "state" and AUXILIARIES.isdisjoint(words):
-        return len(words) > 1 and not is_id(following[0].words[0]) and not any(map(is_id, words))
+    if following and following.words in (["no"], ["false"]):
+        return True
+    if following and following.opener == [":"] and found.form == "state" and AUXILIARIES.isdisjoint(words):
+        return len(words) > 1 and not is_id(following.words[0]) and not any(map(is_id, words))
     is_definite = not DETERMINERS.isdisjoint(words[:2]) or any(is_id(word) or word.isdigit() for word in words)
     is_plural = "are" in words[: found.at] and "and" not in words[: found.at]
     return is_plural and not is_definite and CELL_BREAKS.isdisjoint(clause.opener)

@@ -2,14 +2,14 @@
 
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
-from mentorgraph.llm.claims.evidence import CallFacts, Evidence, Record
-from mentorgraph.llm.claims.request import Request
+from mentorgraph.llm.claims.evidence import Evidence
+from mentorgraph.llm.claims.facts import CallFacts, Record
 from mentorgraph.llm.claims.words import SMALL_WORDS, id_key, stem
 
 
 class Reads:
-    def __init__(self, evidence: Evidence, request: Request) -> None:
-        self._request = request
+    def __init__(self, evidence: Evidence) -> None:
+        self._request = evidence.request
         self.calls = [call for call in reversed(evidence.calls) if not call.action.is_write and call.outcome == "done"]
 
     def looked_at(self, claim: Claim) -> bool:
@@ -28,7 +28,7 @@ class Reads:
             in_any_form: Whether "refund: 30" is enough for "refunded". If not, only a value such as "refunded" is.
         """
         wanted = _wanted(claim)
-        in_any_form |= claim.verb is None
+        in_any_form |= _gives_a_value(claim)
 
         def says_so(record: Record, id: str | None) -> bool:
             chain = list(record.chain())
@@ -45,12 +45,18 @@ class Reads:
         return [call for call in self.calls if id is None or id in call.words]
 
 
+def _gives_a_value(claim: Claim) -> bool:
+    """As "it is now urgent" and "it is set to 200" do, where the words after the verb say it all."""
+    has_value = claim.words[claim.at + 1 : claim.at + 2] in (("to",), ("as",), ("at",))
+    return claim.verb is None or (claim.form == "state" and not claim.kind and has_value)
+
+
 def _wanted(claim: Claim) -> list[frozenset[str]]:
     """What a record must say: one word of each of these sets."""
-    if claim.verb is None:
-        state = [word for word in claim.words[claim.at :] if word not in SMALL_WORDS]
+    if _gives_a_value(claim):
+        state = [word for word in claim.words[claim.at + bool(claim.verb) :] if word not in SMALL_WORDS]
         return [frozenset([stem(word), id_key(word)]) for word in state]
-    kind = claim.kind or frozenset([claim.verb])
+    kind = claim.kind or frozenset([claim.verb or ""])
     claimed = verbs.families(kind)
     alike = (verb for verb, families in verbs.FAMILIES.items() if families <= claimed)
     return [kind.union(alike) if claimed & verbs.SEPARATE_ACTS else kind]

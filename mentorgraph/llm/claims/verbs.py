@@ -63,7 +63,8 @@ NEVER_CHANGES = stem_set(
     "want need ask mention state suggest recommend explain describe outline summarize summarise provide offer present "
     "show display highlight list gather compile prepare propose consider use access apologize apologise help assist "
     "appreciate enjoy love like think intend plan refer translate filter sort narrow select pick choose focus base "
-    "investigate query detect spot answer clarify expire time wait happen occur arrive work seem appear require"
+    "investigate query detect spot answer clarify expire time wait happen occur arrive work seem appear require "
+    "limit detail skip decide"
 )
 """Any other verb may tell of a change, when the user has just asked for one."""
 

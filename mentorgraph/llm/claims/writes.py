@@ -4,9 +4,9 @@ from functools import cached_property
 
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
-from mentorgraph.llm.claims.evidence import CallFacts, Evidence
+from mentorgraph.llm.claims.evidence import Evidence
+from mentorgraph.llm.claims.facts import CallFacts
 from mentorgraph.llm.claims.fit import SYNONYM, action_fit, call_fit, score
-from mentorgraph.llm.claims.request import Request
 from mentorgraph.llm.claims.words import id_shape, name_words, number, stems, word_set
 
 _EARLIER = word_set("already earlier previously before yesterday ago originally")
@@ -15,8 +15,8 @@ _AGAIN = word_set("another again more second")
 
 
 class Writes:
-    def __init__(self, evidence: Evidence, request: Request) -> None:
-        self._evidence, self._request = evidence, request
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._request = evidence, evidence.request
         self.calls = [call for call in evidence.calls if call.action.is_write]
 
     @cached_property
@@ -40,10 +40,11 @@ class Writes:
         fits = {call: call_fit(claim, call) for call in done if call.in_this_turn or self._still_counts(call, claim)}
         calls = [call for call, fit in fits.items() if fit]
         ids = claim.ids
-        if not ids and not _ALL.isdisjoint(claim.words):
-            if self.failed_to_make(claim):
-                return False
-            ids = frozenset(id for id in self._request.ids if any(_takes_such_ids(call, id) for call in calls))
+        is_total = not _ALL.isdisjoint(claim.words)
+        if not ids and is_total and self.failed_to_make(claim):
+            return False
+        if not ids and (is_total or not {"they", "them", "these"}.isdisjoint(claim.words)):
+            ids = frozenset(id for id in self._request.targets if any(_takes_such_ids(call, id) for call in calls))
         for id in ids or [None]:
             about = [call for call in calls if id is None or self._could_be_about(call, id)]
             best = max((score(claim, fits[call], call.stems) for call in about), default=0)
@@ -56,7 +57,7 @@ class Writes:
     def _best_rival(self, claim: Claim, id: str | None, made: list[CallFacts]) -> int:
         """The best score among the actions that did not run and the calls that failed."""
         ran = {call.action.name for call in made}
-        rivals = [(action, action.name_stems) for action in self._evidence.writes if action.name not in ran]
+        rivals = [(action, action.name_stems) for action in self._evidence.app.writes if action.name not in ran]
         rivals += [(call.action, call.asked_stems) for call in self.unmade if id is None or _names(call, id)]
         return max((score(claim, action_fit(claim.kind, action), words) for action, words in rivals), default=0)
 
@@ -86,7 +87,10 @@ class Writes:
         if any(claim.ids <= other.targets for other in tried_again):
             return False
         if not request.asks_for(claim.kind):
-            return bool(claim.ids) or request.only_asks or (bool(claim.kind) and request.ids <= call.words)
+            says_little = len(request.words) < 3 and not request.figures
+            return (
+                bool(claim.ids) or request.only_asks or says_little or (bool(claim.kind) and request.ids <= call.words)
+            )
         if claim.ids and request.ids and not claim.ids & request.ids:
             return True
         # The user asks for just what was done before.

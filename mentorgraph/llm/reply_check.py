@@ -1,0 +1,149 @@
+"""Holds one agent's answer against its thread: by the library's own check, and by the app's."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from langchain_core.messages import AnyMessage
+
+from mentorgraph.catalog.entries import COORDINATOR
+from mentorgraph.llm import prompts
+from mentorgraph.llm.answer_filter import SentenceFilter
+from mentorgraph.llm.briefings import Briefing
+from mentorgraph.llm.claims.evidence import Evidence
+from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
+from mentorgraph.llm.claims.fit import request_fit
+from mentorgraph.llm.claims.judge import Judge
+from mentorgraph.llm.claims.request import Request, read_request
+from mentorgraph.reply import Call
+from mentorgraph.texts import Texts
+from mentorgraph.transcript.calls import account, calls_in
+from mentorgraph.transcript.marks import call_id, message_key, result_mark
+from mentorgraph.transcript.turn import Turn, is_routing, turns
+
+log = logging.getLogger("mentorgraph")
+
+AppCheck = Callable[[str, Sequence[Call]], str | None]
+"""Takes a sentence and the thread's calls. For a sentence that must not be shown, it gives the reason."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyCheck:
+    """Nothing here reads the thread until a sentence needs it."""
+
+    agent: str
+    is_team_member: bool
+    briefing: Briefing
+    messages: Sequence[AnyMessage]
+    turn: Turn
+    thread_id: str
+    writes: Callable[[], list[Call]]
+    """The writes that this run is to tell of, as the ledger has them."""
+    resolved: Mapping[str, str]
+    """By call id, the outcomes that the ledger has learned since the transcript gave them as unknown."""
+    app_check: AppCheck | None
+    texts: Texts
+
+    def new_filter(self) -> SentenceFilter:
+        if self.is_team_member:  # its remarks weigh a change, and the user is told only the verdict
+            return SentenceFilter(lambda sentence: None, self.briefing.app.tools, by_sentence=False)
+        judge = Judge(self.briefing.app, self._evidence_of_turn, self._evidence_of_thread)
+
+        def check(sentence: str) -> str | None:
+            if judge.is_false(sentence):
+                log.warning("%s claimed a change that no call made, so that was not shown.", self.agent)
+                was_tried = any(
+                    call.outcome not in ("done", "invalid") and call.cause != "set_aside" for call in self.writes()
+                )
+                return prompts.false_claim(sentence.strip(), was_tried=was_tried)
+            return self._ask_app(sentence.strip())
+
+        return SentenceFilter(check, self.briefing.app.tools, by_sentence=self._may_claim())
+
+    def account(self) -> str:
+        """The library's own words, in place of a claim that the agent has made twice."""
+        texts, calls = self.texts, self._evidence_of_turn().calls
+        # The ledger has a write as done even if it returned its error, so the library does not vouch for such a one.
+        doubtful = [(call.action.name, call.args) for call in calls if call.outcome == "done" and not call.succeeded]
+        writes = [
+            replace(call, outcome="unknown") if (call.action, call.args) in doubtful else call for call in self.writes()
+        ]
+        sentences = [texts.may_not_use.format(action=", ".join(self.forbidden))] if self.forbidden else []
+        sentences.append(account(writes, texts) or texts.cannot_confirm)
+        outcomes = {call.outcome for call in writes}
+        if "done" in outcomes and not outcomes & {"unknown", "running"}:
+            sentences.append(texts.nothing_else)
+        return " ".join(sentences)
+
+    @cached_property
+    def forbidden(self) -> list[str]:
+        """The writes that the user seems to ask for, if all of them are closed to this user."""
+        closed = self.briefing.closed
+        return self.wanted if closed and set(self.wanted) <= set(closed) else []
+
+    @cached_property
+    def wanted(self) -> list[str]:
+        """The agent's writes that fit the request best, if any fits it."""
+        actions = (self.briefing.app.actions.get(name) for name in (*self.briefing.tools, *self.briefing.closed))
+        fits = {action.name: request_fit(self.request, action) for action in actions if action and action.is_write}
+        best = max(fits.values(), default=0)
+        return [name for name, fit in fits.items() if fit and fit == best]
+
+    @cached_property
+    def request(self) -> Request:
+        """The user's words with the coordinator's wording of them, or that alone if this is one task of several."""
+        turn = self.turn
+        own = str(turn.message.text) if turn.message else ""
+        task = (turn.queue and turn.queue[0].request) or ""
+        return read_request(task if task and turn.has_several_requests else f"{own}\n{task}", self.briefing.app)
+
+    def _may_claim(self) -> bool:
+        """Whether a stream must wait for the end of each sentence."""
+        app = self.briefing.app
+        can_write = any(name in app.actions and app.actions[name].is_write for name in self.briefing.tools)
+        speaks_for_writers = self.agent == COORDINATOR and bool(app.writes)
+        return bool(self.app_check or can_write or speaks_for_writers or self.request.changes)
+
+    def _ask_app(self, sentence: str) -> str | None:
+        if not (self.app_check and sentence):
+            return None
+        try:
+            reason = self.app_check(sentence, self._calls)
+        except Exception:
+            log.exception("reply_check raised an exception, so the sentence was not shown.")
+            return prompts.withheld(sentence, "")
+        return prompts.withheld(sentence, reason if isinstance(reason, str) else "") if reason else None
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        stored = (call for turn in turns(self.messages) for call in calls_in(turn, self.thread_id))
+        return list({call.id: call for call in (*stored, *self.writes())}.values())
+
+    def _evidence_of_turn(self) -> Evidence:
+        return Evidence(self.briefing.app, self.request, list(self._facts([self.turn])))
+
+    def _evidence_of_thread(self) -> Evidence:
+        whole = [*turns(self.messages, end=self.turn.start), self.turn]
+        return Evidence(self.briefing.app, self.request, list(self._facts(whole)))
+
+    def _facts(self, some_turns: list[Turn]) -> Iterator[CallFacts]:
+        actions = self.briefing.app.actions
+        latest = {**self.resolved, **{call.id: call.outcome for call in self.writes()}}
+        for turn in some_turns:
+            for step in turn.steps:
+                for call in step.message.tool_calls:
+                    result, name = step.results.get(call["id"] or ""), call["name"]
+                    if result is None or is_routing(call):
+                        continue
+                    mark, text, is_now = result_mark(result), str(result.text), turn is self.turn
+                    args = call["args"] if mark.args is None else mark.args
+                    if step.agent:
+                        id = call_id(self.thread_id, message_key(step.message), result.tool_call_id)
+                        action = actions.get(name) or ActionFacts(name, is_write=mark.recorded)
+                        # A repeat that was not run again is as good as done.
+                        outcome = "done" if mark.cause == "already_done" else latest.get(id, mark.outcome)
+                        yield CallFacts(action, args, outcome or "invalid", text, is_now)
+                    elif result.status == "success":  # a call of the host's own, which may have read or written
+                        yield CallFacts(ActionFacts(name, is_write=False), args, "done", text, is_now)
+                        yield CallFacts(ActionFacts(name), args, "done", text, is_now)
