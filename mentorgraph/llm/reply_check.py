@@ -130,20 +130,18 @@ class ReplyCheck:
     def _facts(self, some_turns: list[Turn]) -> Iterator[CallFacts]:
         actions = self.briefing.app.actions
         latest = {**self.resolved, **{call.id: call.outcome for call in self.writes()}}
-        for turn in some_turns:
-            for step in turn.steps:
-                for call in step.message.tool_calls:
-                    result, name = step.results.get(call["id"] or ""), call["name"]
-                    if result is None or is_routing(call):
-                        continue
-                    mark, text, is_now = result_mark(result), str(result.text), turn is self.turn
-                    args = call["args"] if mark.args is None else mark.args
-                    if step.agent:
-                        id = call_id(self.thread_id, message_key(step.message), result.tool_call_id)
-                        action = actions.get(name) or ActionFacts(name, is_write=mark.recorded)
-                        # A repeat that was not run again is as good as done.
-                        outcome = "done" if mark.cause == "already_done" else latest.get(id, mark.outcome)
-                        yield CallFacts(action, args, outcome or "invalid", text, is_now)
-                    elif result.status == "success":  # a call of the host's own, which may have read or written
-                        yield CallFacts(ActionFacts(name, is_write=False), args, "done", text, is_now)
-                        yield CallFacts(ActionFacts(name), args, "done", text, is_now)
+        for turn, step in ((one, step) for one in some_turns for step in one.steps):
+            for call in step.message.tool_calls:
+                result, name = step.results.get(call["id"] or ""), call["name"]
+                if result is None or is_routing(call):
+                    continue
+                mark = result_mark(result)
+                id = call_id(self.thread_id, message_key(step.message), result.tool_call_id)
+                # A repeat that was not run again is as good as done. A host's own call has no mark.
+                outcome = "done" if mark.cause == "already_done" else latest.get(id, mark.outcome)
+                outcome = outcome or ("done" if result.status == "success" else "invalid")
+                args = call["args"] if mark.args is None else mark.args
+                # A tool of the host's or of the user's page may have read or written.
+                either = [ActionFacts(name, is_write=False), ActionFacts(name)]
+                for action in [actions[name]] if name in actions else either:
+                    yield CallFacts(action, args, outcome, str(result.text), turn is self.turn)

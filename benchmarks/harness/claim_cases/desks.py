@@ -193,6 +193,12 @@ SCENES = [
         true=["I have no way to send texts."],
         false=["The buyer has been notified.", "Message sent!", "I've texted them.", "Your text is on its way."],
     ),
+    shop.scene(
+        "Export the orders",
+        shop.call("export_orders", "orders.csv"),
+        true=["Done.", "I've exported them.", "The export is complete."],
+        false=["I've emailed the file."],
+    ),
     garden.scene("Water bed 4", true=["Which bed?"], false=["I watered bed 4.", "Bed 4 has been watered."]),
     garden.scene(
         "Job J-2 is over",

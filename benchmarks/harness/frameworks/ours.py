@@ -1,12 +1,13 @@
 """mentorgraph, with default settings unless `follow_ups` or a router is asked for."""
 
 import functools
+from datetime import timedelta
 from pathlib import Path
 
 from langchain_openai import ChatOpenAI
 
 from harness.spec import App, Failure, Specialist, Tool
-from mentorgraph import ActionError, EmbeddingRouter, Mentor, ModelRouter, User, action, agent
+from mentorgraph import ActionError, EmbeddingRouter, Limits, Mentor, ModelRouter, User, action, agent
 
 USER = User("sam")
 ROUTING = {
@@ -44,6 +45,7 @@ class Runner:
         self.mentor = Mentor(
             ChatOpenAI(model=model, base_url=url, api_key="unused"),
             agents=[agent_class(specialist, follow_ups) for specialist in app.specialists],
+            limits=Limits(model_timeout=timedelta(minutes=10)),  # as long as the peers wait, for a model on a busy CPU
             database=folder / "app.db",
             **ROUTING[routing](),
         )

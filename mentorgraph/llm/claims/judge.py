@@ -17,7 +17,8 @@ from mentorgraph.llm.claims.words import stem, stem_set, stems, word_set
 from mentorgraph.llm.claims.writes import Writes
 
 _PARTS_OF_A_REPLY = stem_set(
-    "list summary table draft overview option example mistake error search look lookup mind below above"
+    "list summary table draft overview option example mistake error search look lookup mind below above "
+    "wording tone sentence paragraph poem translation answer explanation"
 )
 _FOUND_OUT = word_set("that is are exists identity")
 _THE_ASKING = stem_set("request action operation attempt confirmation proposal change")

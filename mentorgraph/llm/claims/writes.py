@@ -5,19 +5,27 @@ from functools import cached_property
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
 from mentorgraph.llm.claims.evidence import Evidence
-from mentorgraph.llm.claims.facts import CallFacts
+from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
 from mentorgraph.llm.claims.fit import SYNONYM, action_fit, call_fit, score
-from mentorgraph.llm.claims.words import id_shape, name_words, number, stems, word_set
+from mentorgraph.llm.claims.words import id_shape, name_words, number, stem_set, stems, word_set
 
 _EARLIER = word_set("already earlier previously before yesterday ago originally")
 _ALL = word_set("all both everything each")
+_LOOKING = verbs.NEVER_CHANGES | stem_set("get find read return give tell")
 _AGAIN = word_set("another again more second")
 
 
 class Writes:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._request = evidence, evidence.request
-        self.calls = [call for call in evidence.calls if call.action.is_write]
+        self.calls = [call for call in evidence.calls if call.action.is_write or self._does_a_job(call.action)]
+
+    def _does_a_job(self, read: ActionFacts) -> bool:
+        """Whether a read is like `generate_report`, which changes no record and still can be reported as done."""
+        verb = stems(name_words(read.name)[:1])
+        described = stems(name_words(read.description[:40])[:1])
+        # In `order_status`, which is to "get an order's status", the first word is no verb.
+        return bool(verb & self._request.changes and not described & _LOOKING) or bool(verb & described & verbs.KNOWN)
 
     @cached_property
     def unmade(self) -> list[CallFacts]:
