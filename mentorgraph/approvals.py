@@ -106,7 +106,7 @@ class Approvals:
 
     async def _decide(self, io: Driver, decided: Sequence[Decision], ids: Ids) -> Status | list[Status]:
         statuses = await decide(self._graph, io, decided)
-        return statuses[ids] if isinstance(ids, str) else [statuses[id] for id in ids]
+        return statuses[ids] if isinstance(ids, str) else [statuses[id] for id in ids or ()]
 
 
 async def decide(graph: GuardedGraph, io: Driver, decided: Sequence[Decision]) -> dict[str, Status]:
@@ -138,12 +138,8 @@ async def _decide_batch(graph: GuardedGraph, io: Driver, first: CallRecord, deci
         if requester and first.thread_id != NO_THREAD and not first.hosted:
             await Conversation(graph, requester, first.thread_id).run(io, Decisions(decided))
         else:
-            await _decide_without_graph(
-                graph,
-                Gate(graph.app.policy, io, requester or first.requester, first.thread_id),
-                decided,
-                is_gone=not requester,
-            )
+            gate = Gate(graph.app.policy, io, requester or first.requester, first.thread_id)
+            await _decide_without_graph(graph, gate, decided, is_gone=not requester)
     except ModelError:
         log.exception("The decision on call %s took effect, but the model failed to carry on.", first.id)
     finally:
@@ -158,6 +154,9 @@ async def _decide_without_graph(graph: GuardedGraph, gate: Gate, decided: Sequen
         changed = await gate.decide(decided, requester_is_gone=is_gone)
         if gate.lease is None:
             await carry_on(graph.app, gate, changed[0])
+        elif is_gone:  # no later run of theirs will tell of these
+            for call in changed:
+                gate.sink.announce(call)
     finally:
         await gate.close(unused=True)
         await gate.sink.flush()

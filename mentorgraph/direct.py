@@ -9,7 +9,6 @@ from mentorgraph.catalog.arguments import BadArguments
 from mentorgraph.catalog.entries import Action
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import InvalidInput, RunFailed, ThreadBusy, suggest
-from mentorgraph.gate import reviews
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.repeats import Repeats
 from mentorgraph.graph.app import App as App
@@ -54,10 +53,10 @@ async def carry_on(app: App, gate: Gate, call: CallRecord, later: Sequence[CallR
     """Take a call as far as it may go, and give where it then stands. `later` is as in `Gate.propose`."""
     try:
         with nullcontext() if gate.lease else suppress(ThreadBusy):
-            if call.status == "reviewing":  # whoever began that review may have died
-                call = await reviews.begin_again(gate, call)
             was_asked = call.confirmation_id
-            if (call := await gate.resume(call, later)).status == "reviewing":
+            if call.status != "reviewing":
+                call = await gate.resume(call, later)
+            if call.status == "reviewing":
                 await hold_review(Run(app, gate), call)
                 call = await gate.resume(call, later)
             is_newly_asked = call.status == "pending" and call.confirmation_id != was_asked

@@ -10,7 +10,7 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -197,20 +197,30 @@ def start_task(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitable
         try:
             future.set_result(await function())
         except BaseException as error:
+            fail(error)
+
+    def fail(error: BaseException) -> None:
+        with suppress(InvalidStateError):  # it has ended already
             future.set_exception(error)
 
     def end(ended: asyncio.Task[None]) -> None:
         _tasks.discard(ended)
-        if not future.done():  # it was cancelled before its first step
-            future.set_exception(asyncio.CancelledError())
+        fail(asyncio.CancelledError())  # in case it was cancelled before its first step
 
     def begin() -> None:
         nonlocal task
         _tasks.add(task := loop.create_task(run()))
         task.add_done_callback(end)
 
-    loop.call_soon_threadsafe(begin)
-    return Job(future, lambda: call_soon(loop, lambda: task and task.cancel()))
+    def cancel() -> None:
+        call_soon(loop, lambda: task and task.cancel())
+        if loop.is_closed():  # the task will never take another step
+            fail(asyncio.CancelledError())
+
+    call_soon(loop, begin)
+    if loop.is_closed():
+        cancel()
+    return Job(future, cancel)
 
 
 def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:

@@ -12,8 +12,10 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from mentorgraph.background import background
-from mentorgraph.drivers import Driver, Job, start_task
+from mentorgraph.drivers import Driver, Job, deadline, start_task
 from mentorgraph.reply import Event
 
 log = logging.getLogger("mentorgraph")
@@ -41,11 +43,14 @@ class Listener:
 
     def put(self, event: Event, loop: Loop | None) -> None:
         """An async function runs on `loop`, the run's own, to which the app's clients may be bound."""
+        context = contextvars.copy_context()
+        # Otherwise a model that the function calls would count as the run's own, and speak into the user's stream.
+        context.run(var_child_runnable_config.set, None)
         with self._lock:
             if len(self._waiting) >= _MAX_WAITING:
                 log.error("%s is %d events behind, so a %s is dropped.", self._name, _MAX_WAITING, type(event).__name__)
                 return
-            self._waiting.append((event, loop, contextvars.copy_context()))
+            self._waiting.append((event, loop, context))
             self._delivery = self._delivery or background.start(self._deliver_all)
 
     async def catch_up(self, io: Driver) -> None:
@@ -74,16 +79,20 @@ class Listener:
         if not isinstance(result, Awaitable):
             return
         home = loop if loop and loop.is_running() else background.loop
-        job = start_task(home, lambda: result)
+        job, seconds_left = start_task(home, lambda: result), deadline(self._seconds)
         try:
-            job.future.result(self._seconds)
+            while not wait([job.future], _GRACE_SECONDS).done and seconds_left() > 0:
+                if home is loop and not home.is_running():
+                    raise asyncio.CancelledError
+            job.future.result(0)
+            return
         except asyncio.CancelledError:
             if home is not loop:
                 raise
-            self._deliver(event, None)  # `asyncio.run` has ended the run's loop, and the event must not be lost
         finally:
             if job.cancel:
                 job.cancel()
+        self._deliver(event, None)  # the run's loop has ended, and the event must not be lost
 
 
 _listeners: weakref.WeakSet[Listener] = weakref.WeakSet()

@@ -5,6 +5,7 @@ work on no other.
 """
 
 import contextvars
+import gc
 import sys
 import threading
 from collections.abc import Callable, Generator
@@ -33,24 +34,20 @@ class Relay(Driver):
     def __init__(self) -> None:
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._reader_has_left: Future[None] = Future()
-        self._runs_thread: int | None = None
 
     def stream(self, run: Callable[[], T]) -> Generator[Any, None, T]:
         """Begin the run, and yield what it `put`s. Closing the stream waits for a write that has been claimed."""
-
-        def begin() -> T:
-            self._runs_thread = threading.get_ident()
-            return run()
-
-        ended = background.start(begin)
+        ended = background.start(run)
         ended.add_done_callback(lambda _: self._inbox.put(_END))
         try:
             yield from self._serve()
         except BaseException:
             self._reader_has_left.set_result(None)
-            if self._runs_thread == threading.get_ident():  # the garbage collector can close a stream on any thread
+            if sys.is_finalizing():
+                raise
+            if _is_collecting_garbage():  # that can happen on any thread and inside any lock, so it must not wait
                 background.start(lambda: list(self._serve()))
-            elif not sys.is_finalizing():
+            else:
                 list(self._serve())
             raise
         return ended.result()
@@ -93,3 +90,10 @@ class Relay(Driver):
             fulfil(item.function, item.future)
             if isinstance(error := item.future.exception(), KeyboardInterrupt | SystemExit):
                 raise error
+
+
+def _is_collecting_garbage() -> bool:
+    """Python skips a collection that is asked for while another is under way."""
+    before = gc.get_stats()
+    gc.collect(0)
+    return gc.get_stats() == before

@@ -130,9 +130,15 @@ def with_circumstances(
 
 
 def setbacks_before(call: CallRecord, records: Iterable[CallRecord]) -> int:
-    """How many calls were shown in front of this one, and did not end as "done". It may have depended on them."""
-    missed = (r for r in records if r.status != "done" and r.index < call.index and r.message_key == call.message_key)
-    return sum(record.has_outcome and record.confirmation_id is not None for record in missed)
+    """How many calls in front of this one did not go through. It may have depended on them."""
+    return sum(_is_setback(r) for r in records if r.index < call.index and r.message_key == call.message_key)
+
+
+def _is_setback(record: CallRecord) -> bool:
+    """A write that went wrong is one. A call that never ran is one only if a person was shown it."""
+    if record.confirmation_id:
+        return record.has_outcome and record.status != "done"
+    return bool(record.version) and record.status in ("failed", "unknown", "running")
 
 
 def _apply(decision: Decision, record: CallRecord | None, policy: Policy, now: float) -> CallRecord:

@@ -136,18 +136,20 @@ class Gate(Hold):
     async def _asked_early(self, first: CallRecord, later: Sequence[CallRecord]) -> list[CallRecord]:
         """Those of a batch's later calls that can be put to a person along with its first.
 
-        Any other waits for its turn, as its check may pass only once the calls before it have run.
+        That takes in those that were asked for before, and must be again. Any other waits for its turn, as its check
+        may pass only once the calls before it have run.
         """
-        asked = [first]
+        shown, asked = [first], []
         for call in later:
-            is_overtaken = call.status == "approved" and call.setbacks_seen < setbacks_before(
-                call, self.records.values()
-            )
-            if call.status == "proposed" or is_overtaken:
-                screened, _ = await self._screen(call)
-                if screened.status == "pending" and not self._screening.is_among(screened, asked):
-                    asked.append(screened)
-        return asked[1:]
+            if call.status not in ("proposed", "pending", "approved"):
+                continue
+            screened, _ = await self._screen(call)
+            needs_asking = screened.status == "pending" and screened.confirmation_id != call.confirmation_id
+            if needs_asking and not self._screening.is_among(screened, shown):
+                asked.append(screened)
+            if screened.confirmation_id:
+                shown.append(screened)
+        return asked
 
     async def _run(self, call: CallRecord, arguments: Validated) -> CallRecord:
         action = self.policy.catalog.agents[call.agent].actions[call.action]

@@ -55,8 +55,9 @@ class Hold:
             await self.io.storage(self.policy.ledger.end, self.lease, ended, self.user, self.sink.usage, unused=unused)
         except Exception:
             log.exception("Could not free thread %r. Its lease will lapse.", self.thread_id)
-        asked, self._newly_asked = [record for record in self.pending if record.id in self._newly_asked], set()
-        self.sink.request_approvals(asked)
+        finally:
+            self.sink.request_approvals([record for record in self.pending if record.id in self._newly_asked])
+            self._newly_asked.clear()
 
     async def count_message(self, visitor: str | None = None) -> None:
         """Count a new message against its sender's budgets. `visitor` tells one anonymous sender from another.
@@ -86,7 +87,11 @@ class Hold:
 
     async def save(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
         """Store all of the changes, or none."""
-        stored = await self.io.storage(self.policy.ledger.save, self.lease, calls) if calls else []
+        return await self.io.storage(self._save, calls) if calls else []
+
+    def _save(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
+        """One blocking call, so that a run which is cancelled meanwhile still knows what it has stored."""
+        stored = self.policy.ledger.save(self.lease, calls)
         self.records.update({record.id: record for record in stored})
         self._in_turn.update(record.id for record in stored)
         self._newly_asked.update(record.id for record in stored if record.status == "pending")

@@ -29,9 +29,3 @@ async def note(
     assert record.review
     review = replace(record.review, remarks=list(remarks), approved=approved, reason=reason)
     await gate.save([replace(record, review=review)])
-
-
-async def begin_again(gate: Gate, record: CallRecord) -> CallRecord:
-    """Drop a review that its run did not finish, so that the call passes the gate afresh."""
-    [record] = await gate.save([replace(record, status="proposed", review=None)])
-    return record

@@ -22,6 +22,8 @@ from mentorgraph.texts import Texts
 log = logging.getLogger("mentorgraph")
 
 _LAST_DATE = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_REVIEW_SECONDS = 24 * 3600
+"""After so long, a review that broke off has expired."""
 
 
 class Screened(NamedTuple):
@@ -105,7 +107,8 @@ class Screening:
         if action.reviewed_by and not _is_reviewed(record, action.reviewed_by):
             # Whatever a person granted was for other arguments, or came before the review.
             review = Review(secrets.token_hex(8), action.reviewed_by, record.args)
-            return Screened(replace(record, status="reviewing", review=review, decided_by=None, decided_at=None))
+            reviewing = replace(record, status="reviewing", review=review, expires_at=self.now() + _REVIEW_SECONDS)
+            return Screened(replace(reviewing, decided_by=None, decided_at=None))
 
         lists = list(filter(None, [sorted(action.approver_roles), checked.approver_roles, *checked.further_roles]))
         if record.status == "pending" and (wording, lists, repeats) == (shown, record.approver_lists, record.repeats):

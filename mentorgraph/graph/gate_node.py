@@ -49,8 +49,10 @@ async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) ->
     room = max(run.app.limits.calls - sum(bool(result_mark(result).outcome) for result in turn.results()), 0)
     for_gate = list(takewhile(lambda call: not is_for_page(run, step, call), calls[:room]))
     proposed = await with_provenance(run, proposals(run, turn, step, for_gate), messages, step)
+    # LangGraph gives an answer to whichever call interrupts first. So the call that asked has this run to itself.
+    now = 1 if run.answered else len(proposed)
     try:
-        reached = await gate.propose(proposed) if proposed else []
+        reached = await gate.propose(proposed[:now], proposed[now:]) if proposed else []
     except GraphInterrupt:
         if not (reached := [gate.records[call.id] for call in proposed if call.id in gate.sink.calls]):
             raise

@@ -3,6 +3,8 @@
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall
 from langgraph.errors import GraphInterrupt
 
+from mentorgraph.gate import reviews
+from mentorgraph.graph.answers import own_message
 from mentorgraph.graph.gate_node import gate_node
 from mentorgraph.graph.routing import speaker
 from mentorgraph.graph.run import Run
@@ -14,7 +16,19 @@ from mentorgraph.transcript.marks import StepMark, metadata
 
 
 async def hold_review(run: Run, record: CallRecord) -> None:
-    """Have the team discuss the call, until the ledger holds its verdict or it has none to give."""
+    """Have the team discuss the call from where its review stands, until the ledger holds a verdict.
+
+    Raises:
+        ThreadBusy: Another worker has taken the review further meanwhile.
+    """
+    await _discuss(run, record)
+    record = run.gate.records.get(record.id, record)
+    if record.review and record.review.approved is None:
+        await reviews.note(run.gate, record, record.review.remarks, approved=False)
+
+
+async def _discuss(run: Run, record: CallRecord) -> None:
+    assert record.review
     call = ToolCall(name=record.action, args=record.given_args, id=record.tool_call_id, type="tool_call")
     mark = metadata(StepMark(record.agent, key=record.message_key, tries=0))
     messages: list[AnyMessage] = [
@@ -22,6 +36,9 @@ async def hold_review(run: Run, record: CallRecord) -> None:
         AIMessage("", id="proposal", tool_calls=[call], response_metadata=mark),
     ]
     added: list[AnyMessage] = [opening(record, run.read_turn(messages).steps[-1])]
+    for remark in record.review.remarks:
+        said = StepMark(remark.agent, tries=0, team=record.review.team, review=record.review.id, before="proposal")
+        added.append(own_message(remark.text, said))
     while added:
         turn = run.read_turn(messages := merge(messages, [added]))
         if member := speaker(run.app, run.user, turn.discussion):

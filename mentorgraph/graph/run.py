@@ -20,7 +20,7 @@ from mentorgraph.graph.attachments import Attachments
 from mentorgraph.reply import Call, Event, Question, Reply, batched
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.transcript.calls import calls_in, notices
+from mentorgraph.transcript.calls import calls_in, notices, slips_put_right
 from mentorgraph.transcript.marks import StepMark, step_mark
 from mentorgraph.transcript.turn import Turn, current_turn
 from mentorgraph.user import User
@@ -114,17 +114,16 @@ class Run:
 
     def writes(self) -> list[Call]:
         """The writes of this turn, after any of earlier turns that this run has been the first to tell of."""
-        told, actions = self.gate.sink.calls, self.app.catalog.actions
-        in_turn = {call.id: call for call in calls_in(self.turn, self.thread_id)}
+        announced, actions = self.gate.sink.calls, self.app.catalog.actions
         records = self.gate.records  # a call of the page's own tools has none
-        earlier = {id: call for id, call in told.items() if id in records and records[id].turn_id != self.turn.id}
-        calls = {**earlier, **in_turn}
-        return [
-            call for call in {**calls, **told}.values() if call.action in actions and not actions[call.action].read_only
-        ]
+        earlier = {id: call for id, call in announced.items() if id in records and records[id].turn_id != self.turn.id}
+        stored = {call.id: call for call in calls_in(self.turn, self.thread_id)}
+        calls = (earlier | stored | announced).values()
+        return [call for call in calls if call.action in actions and not actions[call.action].read_only]
 
     def notices(self) -> list[str]:
-        return notices(self.writes(), self.gate.texts)
+        slips = slips_put_right(self.turn, self.thread_id)
+        return notices([call for call in self.writes() if call.id not in slips], self.gate.texts)
 
     def reply(self) -> Reply:
         sink, waiting = self.gate.sink, [] if self.question else self.gate.pending

@@ -36,7 +36,7 @@ class Answer:
 async def take_resume(gate: Gate, saver: BaseCheckpointSaver[Any], resume: Any, checkpoint_id: str | None) -> Any:
     """Where the graph has a thread of its own. An answer to a read's question is given back, for LangGraph.
 
-    Gives True if the thread is paused where the decisions were asked for, and False if a crash or a fork lost that.
+    Gives True if the thread is paused on the decided calls or on a question, and False if a crash or a fork lost that.
     """
     latest = await _pauses(gate, saver, None)
     pauses = await _pauses(gate, saver, checkpoint_id) if checkpoint_id else latest
@@ -51,7 +51,7 @@ async def take_resume(gate: Gate, saver: BaseCheckpointSaver[Any], resume: Any, 
         raise stale()
     waiting = {record.confirmation_id for record in gate.pending}
     await gate.decide(decided)
-    return any(waiting.intersection(confirmation_ids(pause)) for pause in latest)
+    return any(not (asked := confirmation_ids(pause)) or waiting.intersection(asked) for pause in latest)
 
 
 async def take_parents_resume(gate: Gate, saver: BaseCheckpointSaver[Any], configurable: Mapping[str, Any]) -> None:

@@ -113,7 +113,8 @@ def _status_now(database: Database) -> str:
     """SQL for the outcome that a record will be given, where nobody has come back for it yet."""
     return (
         f"CASE WHEN {has_died(database)} THEN 'unknown' "
-        f"WHEN status IN ('pending', 'approved') AND expires_at <= {database.now} THEN 'expired' ELSE status END"
+        f"WHEN status IN ('reviewing', 'pending', 'approved') AND expires_at <= {database.now} THEN 'expired' "
+        "ELSE status END"
     )
 
 

@@ -105,7 +105,7 @@ class CallRecord:
         return self.status in _OUTCOMES
 
     def has_expired(self, now: float) -> bool:
-        return self.status in ("pending", "approved") and (self.expires_at or float("inf")) <= now
+        return self.status in ("reviewing", "pending", "approved") and (self.expires_at or float("inf")) <= now
 
     def ended(self, outcome: Outcome, cause: Cause | None = None, result: str = "") -> Self:
         return replace(self, status=outcome, cause=cause, result=storable(result), finished_at=time.time())

@@ -41,10 +41,8 @@ def keeps_repeating(turn: Turn) -> bool:
     recorded: dict[object, set[Step]] = {}
     reads: dict[object, set[Step]] = {}
     for step, call, result in answered_calls(turn):
-        mark, key = (
-            result_mark(result),
-            (step.agent, call["name"], json.dumps(call["args"], sort_keys=True, default=str)),
-        )
+        mark = result_mark(result)
+        key = step.agent, call["name"], json.dumps(call["args"], sort_keys=True, default=str)
         if mark.recorded and mark.outcome == "done" and key not in recorded:
             reads.clear()
         if mark.outcome and not step.discussion:
@@ -54,14 +52,26 @@ def keeps_repeating(turn: Turn) -> bool:
 
 
 def notices(writes: Sequence[Call], texts: Texts) -> list[str]:
-    """A sentence for each write that did not end as "done", unless it was a slip that a later call put right."""
-    sentences, tried_later = [], set[str]()
-    for call in reversed(writes):
-        is_slip = call.cause in ("arguments", "no_such_action")
-        if call.outcome != "done" and not (is_slip and call.action in tried_later):
-            sentences.append(_sentence(_template(call, texts), call))
-        tried_later.add(call.action)
-    return list(dict.fromkeys(reversed(sentences)))
+    """A sentence for each write that did not end as "done"."""
+    return list(dict.fromkeys(_sentence(_template(call, texts), call) for call in writes if call.outcome != "done"))
+
+
+def slips_put_right(turn: Turn, thread_id: str) -> set[str]:
+    """The calls with wrong arguments or by the wrong agent, where later messages call that action as many times."""
+    put_right, called_later = set[str](), Counter[str]()
+    for step in reversed(turn.own_steps):
+        slips: dict[str, list[str]] = {}
+        for call in step.message.tool_calls:
+            result = step.results.get(call["id"] or "")
+            if result and result_mark(result).cause in ("arguments", "no_such_action"):
+                id = call_id(thread_id, message_key(step.message), result.tool_call_id)
+                slips.setdefault(call["name"], []).append(id)
+        for action, ids in slips.items():
+            if len(ids) <= called_later[action]:
+                put_right.update(ids)
+                called_later[action] -= len(ids)
+        called_later.update(call["name"] for call in step.message.tool_calls)
+    return put_right
 
 
 def account(writes: Sequence[Call], texts: Texts) -> str:
@@ -95,7 +105,8 @@ def _template(call: Call, texts: Texts) -> str:
 def _sentence(template: str, call: Call) -> str:
     values = (f"{name}: {_shortened(_plain(value), _VALUE_CHARS)}" for name, value in call.args.items())
     args = _shortened(", ".join(values), _ARGS_CHARS)
-    return template.format(action=call.action, args=args).replace(" ()", "" if not args else " ()")
+    sentence = template.format(action=call.action, args=args)
+    return sentence if args else sentence.replace(" ()", "")
 
 
 def _plain(value: object) -> str:

@@ -11,7 +11,7 @@ from mentorgraph.events import Handoff, Text, UserMessage
 from mentorgraph.reply import Call, Confirmation, Event, Question, Remark, Reply, StopReason, Verdict
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.texts import Texts
-from mentorgraph.transcript.calls import calls_in, notices
+from mentorgraph.transcript.calls import calls_in, notices, slips_put_right
 from mentorgraph.transcript.files import attachments
 from mentorgraph.transcript.marks import call_id, message_key, page_mark, result_mark
 from mentorgraph.transcript.turn import Step, Turn, is_routing
@@ -31,12 +31,12 @@ class Retelling:
     """What is stored for a team's member who gave no answer."""
 
     def page(self, turns: Sequence[Turn]) -> list[Event]:
-        return [event for turn in turns for event in self._with_reply(list(self._events(turn)), turn.reply)]
+        return [event for turn in turns for event in self._with_reply(list(self._events(turn)), turn)]
 
     def last_page(self, turns: Sequence[Turn], recent: Sequence[CallRecord], waiting: Waiting) -> list[Event]:
         """The thread's end, with any of the `recent` calls that no stored message made, and what it waits for."""
         told = {turn.id: list(self._events(turn)) for turn in turns}
-        replies = {turn.id: turn.reply for turn in turns}
+        by_id = {turn.id: turn for turn in turns}
         known = {event.id for events in told.values() for event in events if isinstance(event, Call)}
         for record in recent:
             if record.id not in known and not record.is_orphan:
@@ -46,7 +46,7 @@ class Retelling:
         return [
             event
             for id, events in told.items()
-            for event in self._with_reply(events, replies.get(id), waiting if id == last else None)
+            for event in self._with_reply(events, by_id.get(id), waiting if id == last else None)
         ]
 
     def _events(self, turn: Turn) -> Iterator[Event]:
@@ -93,12 +93,14 @@ class Retelling:
         action = self.actions.get(record.action)
         return record.as_call(with_result=bool(action and action.show_result))
 
-    def _with_reply(self, events: list[Event], step: Step | None, waiting: Waiting = None) -> list[Event]:
+    def _with_reply(self, events: list[Event], turn: Turn | None, waiting: Waiting = None) -> list[Event]:
         """A turn's events, and the reply that ends them. One that broke off has a reply only for its notices."""
         calls = [event for event in events if isinstance(event, Call)]
         verdicts = [event for event in events if isinstance(event, Verdict)]
         writes = [call for call in calls if call.action in self.actions and not self.actions[call.action].read_only]
-        if step and not waiting:
+        slips = slips_put_right(turn, self.thread_id) if turn else ()
+        writes = [call for call in writes if call.id not in slips]
+        if turn and (step := turn.reply) and not waiting:
             text, mark = str(step.message.text), step.mark
             data, said = json.loads(text) if mark.json else mark.data, self._up_to_date(mark.notices, writes)
             stop = mark.stop or "answered"

@@ -11,7 +11,7 @@ from support.refunds import eventually
 
 from mentorgraph import AccessDenied, CallContext, InvalidInput, StaleConfirmation, action
 from mentorgraph.events import Call, CallStarted, Progress, Refusal, Reply
-from mentorgraph.testing import call
+from mentorgraph.testing import ScriptedModel, call
 
 
 def names(events):
@@ -90,6 +90,59 @@ def test_an_async_notice_outlasts_the_loop_that_asked(library):
     library.model.add(waive(5))
     asyncio.run(library.chat.asend("Waive it"))
     assert eventually(lambda: sent) == [{"amount": 5}]
+
+
+def test_an_async_notice_outlasts_a_loop_that_stops_and_cancels_nothing(library):
+    sent, loop = [], asyncio.new_event_loop()
+
+    async def notify(request):
+        if asyncio.get_running_loop() is loop:
+            await asyncio.Event().wait()
+        sent.append(request.args)
+
+    library.rebuild(on_approval_request=notify)
+    library.model.add(waive(5))
+    loop.run_until_complete(library.chat.asend("Waive it"))
+    assert eventually(lambda: sent) == [{"amount": 5}]
+    loop.run_until_complete(asyncio.sleep(0.01))
+    loop.close()
+
+
+@pytest.mark.parametrize("stage", ["save", "end"])
+async def test_approvers_hear_of_a_request_whose_run_is_cancelled_as_it_is_stored(library, monkeypatch, stage):
+    loop, ledger = asyncio.get_running_loop(), library.mentor._app.ledger
+    store = getattr(ledger, stage)
+
+    def store_and_cancel(*args, **options):
+        loop.call_soon_threadsafe(run.cancel)
+        eventually(run.cancelling)
+        return store(*args, **options)
+
+    monkeypatch.setattr(ledger, stage, store_and_cancel)
+    with pytest.raises(asyncio.CancelledError):
+        await (run := asyncio.create_task(library.mentor.arun(LEE, "waive", {"amount": 5})))
+    assert eventually(lambda: library.notices) == library.mentor.approvals(FAY)
+
+
+def test_a_listeners_own_model_calls_stay_out_of_the_users_stream(library):
+    judged = []
+
+    def judge(event):
+        if isinstance(event, CallStarted):
+            judged.append(ScriptedModel(["Suspicious."]).invoke("Is this user honest?"))
+
+    library.rebuild(on_event=judge)
+    library.model.add(call("tag", book="A"), lambda request: eventually(lambda: judged) and "Tagged.")
+    chunks = library.mentor.graph.stream({"messages": "Tag A"}, THREAD, context={"user": LEE}, stream_mode="messages")
+    text = "".join(message.text for message, _ in chunks)
+    assert "Tagged." in text and "Suspicious" not in text
+
+
+def test_a_listener_hears_of_a_call_whose_requester_is_gone(library):
+    heard = []
+    library.rebuild(on_event=heard.append, find_user=lambda id, tenant: None)
+    assert library.mentor.approve(FAY, library.say(waive(5)).pending.id) == "refused"
+    assert eventually(lambda: [event.outcome for event in heard if isinstance(event, Call)]) == ["refused"]
 
 
 @pytest.fixture

@@ -57,6 +57,16 @@ def test_a_slip_that_the_model_puts_right_and_a_failed_read_have_none(library):
     assert library.say(call("tag"), call("find"), call("tag", book="A"), FINE).notices == []
 
 
+def test_only_a_later_message_puts_a_slip_right_and_one_call_puts_right_one(library):
+    slip, other = call("tag", title="A"), call("tag", title="B")
+    invalid = [f"tag (title: {title}) did not run, as its arguments were not valid." for title in "AB"]
+    assert library.say([slip, call("tag", book="B")], FINE).notices == invalid[:1]
+    assert library.chat.transcript()[-1].notices == invalid[:1]
+    assert library.say([slip, other], call("tag", book="A"), FINE).notices == invalid
+    assert library.say([slip, other], call("tag", book="A"), call("tag", book="B"), FINE).notices == []
+    assert library.say(call("renew"), renew("A")).notices == library.chat.transcript()[-1].notices == []
+
+
 def test_an_error_carries_the_notices_too(library):
     pending = library.say(renew("A"), OSError("down")).pending
     with pytest.raises(ModelError) as raised:

@@ -1,10 +1,12 @@
 """A read can ask its user something with `interrupt()`."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 from support.desk import resume, say
-from support.library import FAY, LEE, ended, ids, renew
+from support.library import FAY, LEE, ended, ids, renew, waive
 
 from mentorgraph import AccessDenied, InvalidInput, StaleConfirmation, action
 from mentorgraph.events import Question
@@ -80,3 +82,33 @@ def test_on_the_graph_an_answer_is_checked_and_approves_nothing(asking):
     resume(graph, NORTH, LEE)
     [pause] = resume(graph, {"type": "approve"}, LEE)["__interrupt__"]
     assert (pause.value["name"], asking.ran) == ("renew", [])
+
+
+@pytest.mark.parametrize("in_parent", [False, True])
+def test_an_answer_never_reaches_another_call_than_the_one_that_asked(library, in_parent):
+    known = {}
+
+    @action(read_only=True)
+    def ask(topic: str) -> str:
+        """Ask, unless the answer is known by now."""
+        return known.get(topic) or interrupt(topic)
+
+    library.rebuild(actions=[ask])
+    graph = library.mentor.graph
+    if in_parent:
+        builder = StateGraph(MessagesState).add_node("mentor", library.mentor.compile()).add_edge(START, "mentor")
+        graph = builder.compile(InMemorySaver())
+    library.model.add([call("ask", topic="branch"), call("ask", topic="shelf")], "Done.")
+    [first] = say(graph, "Where is it?", LEE)["__interrupt__"]
+    known["branch"] = "North"
+    [second] = resume(graph, {first.id: "South"}, LEE)["__interrupt__"]
+    assert second.value == "shelf"
+    resume(graph, {second.id: "Top"}, LEE)
+    assert [message.text for message in library.model.requests[-1].messages[-2:]] == ["North", "Top"]
+
+
+def test_a_decision_on_a_later_call_leaves_a_question_as_it_stands(asking):
+    own, second = ids(asking.say([renew("A"), call("locate"), waive(5)], "Done.").pending)
+    shelf = asking.chat.answer(asking.chat.approve(own).question.id, NORTH).question
+    assert (asking.mentor.approve(FAY, second), asking.chat.question) == ("approved", shelf)
+    assert (asking.chat.answer(shelf.id, 7).text, asking.ran) == ("Done.", ["A", 5])

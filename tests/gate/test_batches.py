@@ -8,7 +8,7 @@ from support.library import FAY, LEE, MAX, ended, ids, renew, waive
 from support.refunds import eventually, pass_time
 from support.sql import connect
 
-from mentorgraph import AccessDenied, ApprovalPending, InvalidInput, StaleConfirmation
+from mentorgraph import AccessDenied, ActionError, ApprovalPending, InvalidInput, StaleConfirmation, action
 from mentorgraph.testing import Recording, call, replay
 
 BOOKS = [f"B-{number}" for number in range(30)]
@@ -84,6 +84,32 @@ def test_after_a_call_that_fails_the_rest_are_asked_for_again(library):
     assert all("earlier call" in one.warnings[0] for one in reply.pending.batch)
     assert library.chat.approve(ids(reply.pending)).notices == ["renew (book: B) failed, and changed nothing."]
     assert library.ran == ["A", "C", "D"]
+
+
+@pytest.mark.parametrize(("error", "outcome"), [(ActionError("No room."), "failed"), (OSError(), "unknown")])
+def test_a_write_that_needed_no_confirmation_and_went_wrong_has_the_rest_asked_for_again(library, error, outcome):
+    @action(requires_confirmation=False)
+    def back_up(book: str) -> None:
+        """Copy a loan."""
+        raise error
+
+    library.rebuild(actions=[*library.actions, back_up])
+    reply = library.chat.approve(ids(library.say([renew("A"), call("back_up", book="B"), renew("B")], "Done.").pending))
+    assert ended(reply) == [("A", "done"), ("B", outcome)] and "earlier call" in reply.pending.warnings[0]
+    assert (library.chat.approve(reply.pending.id).text, library.ran) == ("Done.", ["A", "B"])
+
+
+def test_a_change_to_every_call_of_a_batch_takes_one_more_decision_and_not_one_for_each(library):
+    first = library.say([*THREE, renew("C")], "Done.").pending
+    library.fee = 20
+    again = library.chat.approve(ids(first)[:2]).pending
+    assert [one.description for one in again.batch] == [f"Renew {book} for 20" for book in "ABC"]
+    assert (library.chat.approve(ids(again)).text, library.ran) == ("Done.", ["A", "B", "C"])
+
+
+def test_an_inbox_request_may_only_reject(library):
+    pending = library.say(waive(5), "Very well.").pending
+    assert (library.mentor.approve(FAY, None, reject=pending.id), library.audit()) == ([], [(5, "rejected")])
 
 
 def test_a_call_whose_check_needs_an_earlier_one_waits_for_its_turn(library):

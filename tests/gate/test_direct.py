@@ -9,7 +9,7 @@ from support.library import FAY, LEE, MAX
 from support.refunds import eventually, pass_time
 from support.sql import everything
 
-from mentorgraph import AccessDenied, InvalidInput, Member, StaleConfirmation, User, action, agent, team
+from mentorgraph import AccessDenied, InvalidInput, Member, ModelError, StaleConfirmation, User, action, agent, team
 from mentorgraph.testing import call
 
 A = {"book": "A"}
@@ -114,6 +114,42 @@ def test_a_team_reviews_it_first(library, do, approved, status):
     assert 'add_book {"book":"A"}' in "".join(message.text for message in library.model.requests[0].messages)
     assert (library.mentor.usage()[0].model_calls, library.mentor.threads(LEE)) == (3, [])
     assert not approved or library.mentor.approve(LEE, result.pending.id) == "done"
+
+
+@pytest.fixture
+def reviewed(stored_library):
+    @team(description="Reviews purchases")
+    class Board:
+        clerk, lead = Member("Look it up.", tools=["find"]), Member("Decide.")
+
+    add_book, find = stored_library.actions[1], stored_library.actions[4]
+    stored_library.rebuild(actions=[action(add_book, reviewed_by="Board")], toolbox=[Board, find])
+    return stored_library
+
+
+APPROVED = call("give_verdict", approved=True, reason="Why not")
+
+
+def test_a_review_that_broke_off_carries_on_with_its_key_or_else_expires(reviewed):
+    reviewed.model.add("We have one.", OSError("down"), OSError("down"), APPROVED)
+    for key in ("k", None):
+        with pytest.raises(ModelError):
+            reviewed.mentor.run(LEE, "add_book", A, key=key)
+    verdict = reviewed.mentor.run(LEE, "add_book", A, key="k").pending.verdict
+    assert [remark.text for remark in verdict.remarks] == ["We have one."]
+    assert "We have one." in "".join(message.text for message in reviewed.model.requests[-1].messages)
+    pass_time(reviewed.database, hours=25)
+    assert reviewed.audit() == [("A", "pending"), ("A", "expired")]
+
+
+def test_a_worker_whose_review_another_has_carried_on_does_not_refuse_the_call(reviewed):
+    def overtaken(request):
+        with pytest.raises(ModelError):
+            reviewed.mentor.run(LEE, "add_book", A, key="k")
+        return call("find", **A)
+
+    reviewed.model.add(overtaken, "We have one.", OSError("down"), APPROVED)
+    assert [reviewed.mentor.run(LEE, "add_book", A, key="k").status for _ in range(2)] == ["reviewing", "pending"]
 
 
 def test_workers_that_race_for_one_key_and_one_approval_run_it_once(stored_library):

@@ -1,6 +1,7 @@
 """Nothing that the app's own code does can hold a thread for ever, or stop other people's work."""
 
 import asyncio
+import gc
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -170,3 +171,32 @@ def test_a_silent_model_frees_the_thread(library, do, release):
         do(library.chat.send, "Tag A")
     assert ended(raised.value) == [("A", "done")]
     library.mentor.erase_user(LEE)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_write_whose_event_loop_was_closed_under_it_does_not_read_running_for_ever(library):
+    loop = asyncio.new_event_loop()
+
+    @action(requires_confirmation=False, timeout=timedelta(seconds=0.5))
+    async def hang() -> None:
+        """Hang."""
+        run.cancel()
+        await asyncio.Event().wait()
+
+    library.rebuild(actions=[hang])
+    with pytest.raises(asyncio.CancelledError):
+        loop.run_until_complete(run := loop.create_task(library.mentor.arun(LEE, "hang")))
+    loop.close()
+    eventually(lambda: library.audit() == [("unknown",)])
+
+
+def test_a_stream_that_is_collected_in_the_middle_of_a_transaction_holds_up_nobody(library):
+    library.model.add(call("tag", book="A"), "Tagged.")
+    circle = [library.chat.stream("Tag A")]
+    circle.append(circle)
+    next(circle[0])
+    with library.mentor._database.connect(transaction=True):
+        del circle
+        gc.collect()
+    eventually(lambda: library.audit() == [("A", "done")])
