@@ -89,6 +89,8 @@ class AgentStep:
         turn = {"id": said.id or "", "text": storable(str(said.text))} if said else dict(self._turn)
         async with self._holding(Line(()), turn["text"]) as gate:
             gate.refuse_message_while_awaiting()
+            if any(call.confirmation_id in keyed_resume(self._configurable) for call in gate.pending):
+                raise stale()  # this run came to decide, and finds a message of another run's in the pause's place
             await gate.count_message()
             unanswered = [] if self._position is None else reading.open_calls(self._messages, self._position)
             calls, actions = self._proposals(unanswered[: self._app.limits.calls], gate), self._app.catalog.actions

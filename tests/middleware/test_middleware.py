@@ -270,6 +270,15 @@ def test_a_strangers_resume_is_never_honoured_later(till, agent, is_keyed, drops
     assert (till.paid, till.audit()) == ([], [("pay", "rejected")])
 
 
+def test_the_owners_decision_does_not_carry_out_a_strangers_message(till, agent):
+    pause = agent.say(PAY, call("tip", amount=100))
+    with pytest.raises(AccessDenied):
+        agent.say(user=FAY)
+    with pytest.raises(StaleConfirmation):
+        agent.decide(pause, APPROVE)
+    assert (till.paid, len(agent.model.requests)) == ([], 1)
+
+
 def test_a_stranger_gets_no_answer_on_anothers_thread(agent):
     agent.say("Hello.")
     for stranger in (FAY, None):
