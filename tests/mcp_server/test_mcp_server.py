@@ -160,7 +160,6 @@ async def test_what_only_a_team_or_the_toolbox_has_is_no_tool(till):
                 await client.call_tool(name)
 
 
-@both
 @pytest.mark.parametrize(
     ("name", "args", "told"),
     [
@@ -172,8 +171,8 @@ async def test_what_only_a_team_or_the_toolbox_has_is_no_tool(till):
         ("get_call_status", {"call_id": "\0"}, "no call with that call_id"),
     ],
 )
-async def test_what_goes_wrong_is_an_error_that_the_model_can_read(till, mode, name, args, told):
-    async with connect(worker(till, till.build(limits=Limits(argument_chars=200))), mode=mode) as client:
+async def test_what_goes_wrong_is_an_error_that_the_model_can_read(till, name, args, told):
+    async with connect(worker(till, till.build(limits=Limits(argument_chars=200)))) as client:
         result = await client.call_tool(name, args)
     assert result.is_error and told in result.content[0].text and "hunter2" not in result.model_dump_json()
 

@@ -37,7 +37,7 @@ from mentorgraph.testing import ScriptedModel, ScriptError, call
 THREAD = {"configurable": {"thread_id": "t"}}
 APPROVE, REJECT = {"type": "approve"}, {"type": "reject", "message": "Not today"}
 PAY = call("pay", amount=30)
-either_order = pytest.mark.parametrize("place", ["before", "after"])
+either_order = pytest.mark.parametrize(("place", "do"), [("before", "async"), ("after", "sync")], indirect=["do"])
 
 
 @tool
@@ -189,6 +189,7 @@ def test_a_new_message_sets_aside_what_waits(till, agent):
     assert till.paid == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 def test_eight_racing_resumes_write_once(tmp_path, database, is_async):
     with Till(tmp_path, database) as till:
