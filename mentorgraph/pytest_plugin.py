@@ -59,7 +59,7 @@ class _Recordings:
 
     @pytest.fixture
     def replay_options(self) -> dict[str, Any]:
-        """Options for `replay`, and `redact` for recording again. Define your own in a conftest.py."""
+        """Options for `replay` and `rerecord`. Define your own in a conftest.py."""
         return {}
 
 
@@ -83,7 +83,7 @@ def _replay(request: pytest.FixtureRequest, replay_mentor: Any, replay_options: 
             rerecord(path, replay_mentor, **replay_options).save(path)
             notes += [(_NOTE, "rewritten")] if path.read_bytes() != before else []
             return
-        report = replay(path, replay_mentor, **{k: v for k, v in replay_options.items() if k != "redact"})
+        report = replay(path, replay_mentor, **replay_options)
         notes += [(_NOTE, f"{printable(note.place)}: {note.summary}") for note in report.notes]
         failure = "" if report.ok else f"{report}\n\nIf the change is meant, run pytest --mentorgraph-rerecord."
     except MentorError as error:

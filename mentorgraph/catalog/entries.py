@@ -73,7 +73,7 @@ class Action:
         """What a recording keeps of it, so that a replay notices when a rule changes."""
         return {
             "roles": sorted(sorted(roles) for roles in self.role_lists),
-            "needs_user": self.needs_user,
+            "needs_user": any(code.needs_user for code in (self.body, *self.checks)),
             "read_only": self.read_only,
             "confirmation": self.requires_confirmation,
             "approver_roles": sorted(self.approver_roles),

@@ -16,6 +16,7 @@ def register(commands: Any) -> None:
     parser.add_argument("thread_id")
     parser.add_argument("file", type=Path, help="where to write it, such as tests/recordings/refund.json")
     parser.add_argument("--database", help="a path or URL to read, instead of the app's own")
+    parser.add_argument("--checkpointer", metavar="MODULE:NAME", help="a parent graph's, for one of its threads")
     parser.add_argument("--redact", metavar="MODULE:NAME", help="a function that rewrites each text")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
     parser.set_defaults(run=run)
@@ -23,19 +24,25 @@ def register(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from mentorgraph.storage.opening import open_database
-    from mentorgraph.testing import Recording
+    from mentorgraph.testing import Recording, replay
 
     if arguments.file.exists() and not arguments.force:
         raise InvalidInput(f"{arguments.file} exists. Choose another name, or pass --force to replace it.")
     mentor, redact = find_mentor(arguments.app), find(arguments.redact)
+    saver = find(arguments.checkpointer)
     if arguments.database:
         open_database(arguments.database, create=False).close()  # so that a mistyped path makes no new database
         mentor = mentor.replace(database=arguments.database)
     with mentor:
-        recording = Recording.from_thread(mentor, arguments.thread_id, redact=redact)
-    recording.save(arguments.file)
-    print(printable(f"Wrote {arguments.file}."))
-    return 0
+        recording = Recording.from_thread(mentor, arguments.thread_id, redact=redact, checkpointer=saver)
+        recording.save(arguments.file)
+        report = replay(arguments.file, mentor)
+    if report.ok:
+        print(printable(f"Wrote {arguments.file}, which replays."))
+        return 0
+    cause = "The app has changed since" + (", or --redact gives values that it does not take" if redact else "")
+    print(printable(f"Wrote {arguments.file}, but it does not replay. {cause}.\n{report}"))
+    return 1
 
 
 def find(name: str | None) -> Any:

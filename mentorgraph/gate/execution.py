@@ -18,7 +18,7 @@ from mentorgraph.catalog.results import Result, UnreadableResult
 from mentorgraph.drivers import Job, deadline
 from mentorgraph.errors import ActionError, StorageError
 from mentorgraph.events import CallStarted, Progress
-from mentorgraph.gate.host_code import Attempt, Host
+from mentorgraph.gate.host_code import Attempt, Host, OutOfTime
 from mentorgraph.gate.sink import Sink
 from mentorgraph.gate.transactions import refuse_open_transaction
 from mentorgraph.storage.ledger import Ledger
@@ -202,7 +202,7 @@ class Execution:
             log.error("%s writes, so it may not call interrupt(): it would run again. Use a check.", action.name)
         elif not isinstance(error, UnreadableResult):
             log.error("%s did not end well (call %s).", action.name, record.id, exc_info=error)
-        is_overdue = self.seconds_left() <= 0
+        is_overdue = self.seconds_left() <= 0 or isinstance(error, OutOfTime)
         return record.ended("unknown" if may_have_written else "failed", "timeout" if is_overdue else "exception")
 
 

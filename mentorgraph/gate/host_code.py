@@ -23,6 +23,10 @@ log = logging.getLogger("mentorgraph")
 T = TypeVar("T")
 
 
+class OutOfTime(TimeoutError):
+    """The host's code has used up the time that it was given."""
+
+
 @dataclass
 class Attempt:
     """One run of an action or a check. Until it has `started`, only its services have run."""
@@ -94,7 +98,7 @@ class Host:
         try:
             await self.io.finish(job, seconds_left)
         except TimeoutError:
-            return None, TimeoutError(f"It did not end within {seconds:g} s.")
+            return None, OutOfTime(f"It did not end within {seconds:g} s.")
         except BaseException as error:
             if not (job.future.done() and job.future.exception() is error):
                 raise

@@ -25,7 +25,8 @@ class GateHandler(BaseCallbackHandler):
 
 def follow_gate(sink: Sink, config: RunnableConfig) -> None:
     callbacks = config.get("callbacks") or []
-    handlers = [h for h in getattr(callbacks, "handlers", callbacks) if isinstance(h, GateHandler)]
+    given = callbacks if isinstance(callbacks, list) else callbacks.handlers
+    handlers = [handler for handler in given if isinstance(handler, GateHandler)]
 
     def on_step(stage: Stage, call: CallRecord) -> None:
         for handler in handlers:

@@ -1,4 +1,4 @@
-"""Plays a recording's messages and decisions into a scratch copy of an app."""
+"""Plays a recording's messages, decisions and answers into a scratch copy of an app."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -14,31 +14,35 @@ from langgraph.types import Command
 from mentorgraph.approvals import decide
 from mentorgraph.drivers import Driver
 from mentorgraph.errors import MentorError, ModelError
-from mentorgraph.gate.decisions import Decision, from_ids
+from mentorgraph.gate.decisions import Decision, may_approve
 from mentorgraph.gate.operators import resolve
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
-from mentorgraph.graph.run import RUN_KEY, Watcher
+from mentorgraph.graph.run import RUN_KEY
 from mentorgraph.llm.tool_calls import repaired
 from mentorgraph.pauses.resumes import Answer, Decisions
+from mentorgraph.reply import Question
 from mentorgraph.storage import trail
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.testing.comparison import Comparison, place
+from mentorgraph.testing.comparison import Comparison, Standard
+from mentorgraph.testing.cursor import Cursor, RealParts
+from mentorgraph.testing.random_ids import RandomIds
 from mentorgraph.testing.reading import Reader
 from mentorgraph.testing.report import Difference
-from mentorgraph.testing.stand_ins import Cue, Reality, RecordedFailure, StandIns, as_message
-from mentorgraph.testing.transcript import Decided, Person, RecordedStep, RecordedTurn
+from mentorgraph.testing.schema import Decided, Person, RecordedStep, RecordedTurn, result_text
+from mentorgraph.testing.scratch import any_approver, with_policy
+from mentorgraph.testing.stand_in_models import RecordedFailure, as_message
+from mentorgraph.testing.stand_ins import StandIns
+from mentorgraph.testing.wording import turn_label
 from mentorgraph.transcript.marks import PageMark, StepMark, metadata
-from mentorgraph.transcript.turn import current_turn, turns
+from mentorgraph.transcript.turn import Turn, current_turn
 from mentorgraph.user import User, dump_user, person
 
 Users = Callable[[User | None], User | None]
 
-HARMLESS = ("tools", "prompt")
+HARMLESS = ("tools", "prompt", "addition")
 """The differences that the rest of a transcript does not depend on, so that a replay carries on past them."""
 
-_TURNS_KEPT = 2
-_TURNS_BETWEEN_CUTS = 6
 _NO_EXPIRY = timedelta(days=365)
 
 
@@ -50,30 +54,33 @@ class Player:
         io: Driver,
         app: App,
         checkpointer: BaseCheckpointSaver[Any],
-        reality: Reality,
+        *,
+        real: RealParts,
         users: Users,
+        standard: Standard,
         is_fatal: Callable[[Difference], bool],
     ) -> None:
-        self._io, self._users, self._is_fatal = io, users, is_fatal
-        self._stand_ins, self._checkpointer = StandIns(reality, app.ledger), checkpointer
+        self._io, self._real, self._users, self._standard, self._is_fatal = io, real, users, standard, is_fatal
         limits = replace(app.limits, confirmation_ttl=max(app.limits.confirmation_ttl, _NO_EXPIRY))
-        self.graph = build_graph(
-            self._stand_ins.cast_in(replace(app, policy=replace(app.policy, limits=limits))), checkpointer
-        )
-        self._ledger = app.ledger
+        self._stand_ins, self._ledger = StandIns(with_policy(app, limits=limits), real, standard.prompts), app.ledger
+        self.graph = build_graph(self._stand_ins.app, checkpointer)
         self.thread_id = secrets.token_hex(16)
         self._config: RunnableConfig = {"configurable": {"thread_id": self.thread_id}}
-        self._cut: list[AnyMessage] = []
-        self._messages: list[AnyMessage] = []
+        self._ids = RandomIds(self.thread_id)
         self._pending: list[CallRecord] = []
+        self._question: Question | None = None
         self.requester: User | None = None
-        self.turn = 0
+        self.turns_played = 0
         self.decisions_left: int | None = None
         """For a fork: how many more decisions to play."""
 
     @property
     def has_stopped(self) -> bool:
         return self.decisions_left is not None and self.decisions_left < 0
+
+    @property
+    def _cursor(self) -> Cursor:
+        return self._stand_ins.cursor
 
     async def play_all(self, recorded: Sequence[RecordedTurn]) -> list[Difference]:
         """A change to an agent's tools or prompt is given once, where it first shows."""
@@ -87,14 +94,14 @@ class Player:
         return list(found.values())
 
     async def _play(self, recorded: RecordedTurn) -> list[Difference]:
-        self.turn += 1
-        carried = await self._shortened()
-        self._stand_ins.cue = Cue(recorded, self.thread_id)
+        self.turns_played += 1
+        self._stand_ins.cursor = Cursor(self.turns_played, recorded, self._ids)
         self.requester = self._user(recorded.user)
         page = metadata(PageMark(recorded.context, recorded.page_tools or ()))
-        self._message = HumanMessage(recorded.message, id=secrets.token_hex(8), response_metadata=page)
+        message = HumanMessage(self._ids.to_ids(recorded.message), id=secrets.token_hex(8), response_metadata=page)
+        self._turn = Turn([message], 0)
         try:
-            await self._run({"messages": [*carried, self._message]})
+            await self._run({"messages": [message]})
             while True:
                 found = list(self._differences())
                 if any(map(self._is_fatal, found)) or not await self._move_on():
@@ -102,62 +109,52 @@ class Player:
         except ModelError:
             raise
         except MentorError as error:
-            where, summary = place(self.turn, recorded), f"{type(error).__name__} was raised"
-            return [Difference("error", where, summary, "the turn goes on", str(error), self.turn)]
-
-    async def restore_history(self) -> None:
-        """Put back what `_shortened` cut, for whoever carries the thread on or reads it."""
-        if self._cut:
-            await self._forget_checkpoints()
-            self._messages, self._cut = [*self._cut, *self._messages], []
-            graph, state = self.graph, {"messages": self._messages}
-            await self._io.either(graph.update_state, graph.aupdate_state, self._config, state, "__start__")
-
-    async def _shortened(self) -> list[AnyMessage]:
-        """Each run loads its whole thread, which only a real model reads. So start again from the last turns."""
-        if self._stand_ins.reality.model or self.turn % _TURNS_BETWEEN_CUTS:
-            return []
-        start = turns(self._messages)[-_TURNS_KEPT:][0].start
-        self._cut += self._messages[:start]
-        await self._forget_checkpoints()
-        return self._messages[start:]
-
-    async def _forget_checkpoints(self) -> None:
-        await self._io.either(self._checkpointer.delete_thread, self._checkpointer.adelete_thread, self.thread_id)
+            where, summary = turn_label(self.turns_played, recorded), f"{type(error).__name__} was raised"
+            return [Difference("error", where, summary, "the turn goes on", str(error), self.turns_played)]
 
     def _differences(self) -> Iterator[Difference]:
-        cue, pending = self._stand_ins.cue, self._pending
-        actual = Reader(cue.records.values(), dump_user(self.requester)).turn(current_turn(self._messages))
-        for difference in Comparison(self.turn, cue.recorded, actual, cue.asking, bool(pending)).differences():
+        cursor, is_paused = self._cursor, bool(self._pending or self._question)
+        reader = Reader(cursor.records.values(), self._ids, dump_user(self.requester), cursor.questions)
+        actual = reader.turn(self._turn)
+        compared = Comparison(cursor.number, cursor.recorded, actual, cursor.asking, is_paused, self._standard)
+        for difference in compared.differences():
             yield difference
             if self._is_fatal(difference):
                 return
 
     async def _move_on(self) -> bool:
         """Do what the recording did next in this turn, if anything."""
-        cue = self._stand_ins.cue
+        cursor = self._cursor
+        if self._question:
+            return await self._answer(self._question)
         if pending := [record for record in self._pending if record.status == "pending"]:
-            return await self._answer(pending)
-        if cue.step and cue.step.is_inserted and not cue.use(("inserted", cue.position)):
-            await self._run({"messages": [_inserted(cue.step)]})
+            return await self._decide_next(pending)
+        if cursor.step and cursor.step.is_inserted and not cursor.count(("inserted", cursor.position)):
+            await self._run({"messages": [_inserted(cursor.step, self._ids)]})
             return True
         await self._resolve_unknown_calls()
         return False
 
-    async def _answer(self, batch: list[CallRecord]) -> bool:
+    async def _answer(self, question: Question) -> bool:
+        if (recorded := self._cursor.calls.get(question.call_id)) is None:
+            return False
+        if question.for_page:  # the page's answer was the call's result
+            answers = [result_text(recorded.result) + " " * recorded.cut] if recorded.ran else []
+        else:
+            given = [asked.answer for asked in recorded.questions if not asked.waiting]
+            answers = given[len(self._cursor.questions[question.call_id]) - 1 :]
+        if answers:
+            await self._run(Command(resume=Answer(question.id, self._ids.to_ids(answers[0]))))
+        return bool(answers)
+
+    async def _decide_next(self, batch: list[CallRecord]) -> bool:
         """Play the next request that decided any of the waiting calls."""
-        cue, first = self._stand_ins.cue, batch[0]
-        if (recorded := cue.calls.get(first.id)) is None:
+        cursor, first = self._cursor, batch[0]
+        if (recorded := cursor.calls.get(first.id)) is None:
             return False
         coming = [(record, decided) for record in batch if (decided := self._next_decision(record))]
-        if (
-            not self._next_decision(first)
-            and recorded.ran
-            and self._stand_ins.reality.improvise
-            and not first.approver_lists
-        ):
-            await self._run(Command(resume=Decisions(from_ids(self.requester, first.confirmation_id))))
-            return True
+        if self._real.may_depart and recorded.ran and not self._next_decision(first):
+            coming = [(first, Decided(decision="approve", by=cursor.recorded.user))]  # the confirmation is new
         if coming:
             round = min(decided.round for _, decided in coming)
             request = [pair for pair in coming if pair[1].round == round][: None if round else 1]
@@ -167,41 +164,51 @@ class Player:
                 await self._decide(request)
             return not self.has_stopped
         if recorded.outcome == "expired":
-            await self._io.storage(self._ledger.amend, first.id, lambda record: replace(record, expires_at=1.0))
-            if cue.step:
+            for record in batch:
+                await self._io.storage(self._ledger.amend, record.id, lambda record: replace(record, expires_at=1.0))
+            if cursor.step:
                 await self._run(None)
                 return True
         return False
 
     def _next_decision(self, record: CallRecord) -> Decided | None:
-        recorded = self._stand_ins.cue.calls.get(record.id)
+        recorded = self._cursor.calls.get(record.id)
         made = sum(isinstance(note, trail.Decided) for note in record.trail)
         return next(iter(recorded.decisions[made:]), None) if recorded else None
 
     async def _decide(self, request: list[tuple[CallRecord, Decided]]) -> None:
-        (first, decided), cue = request[0], self._stand_ins.cue
+        (first, decided), cursor = request[0], self._cursor
         by = self._user(decided.by)
-        decisions = [Decision(d.decision, by, record.confirmation_id or "", d.args, d.reason) for record, d in request]
+        if person(by) == person(self.requester):
+            self.requester = by
+        elif decided.requester_roles is not None and (sender := cursor.recorded.user) and not decided.requester_is_gone:
+            self.requester = self._user(sender.model_copy(update={"roles": decided.requester_roles}))
+        decisions = [
+            Decision(d.decision, self._decider(r, by), r.confirmation_id or "", self._ids.to_ids(d.args), d.reason)
+            for r, d in request
+        ]
         if decided.requester_is_gone:
             await decide(self.graph, self._io, decisions)
             self._pending = await self._io.storage(self._ledger.around, [first])
-            cue.records.update({record.id: record for record in self._pending})
-            return
-        if person(by) == person(self.requester):
-            self.requester = by
-        elif decided.requester_roles is not None and (sender := cue.recorded.user):
-            self.requester = self._user(sender.model_copy(update={"roles": decided.requester_roles}))
-        await self._run(Command(resume=Decisions(decisions)))
+            cursor.records.update({record.id: record for record in self._pending})
+        else:
+            await self._run(Command(resume=Decisions(decisions)))
+
+    def _decider(self, record: CallRecord, recorded: User | None) -> User | None:
+        """To record again, a decision goes to whomever today's rules ask."""
+        is_withdrawal = self._cursor.calls[record.id].cause == "withdrawn"
+        if not self._real.may_depart or is_withdrawal or may_approve(recorded, self.requester, record.approver_lists):
+            return recorded
+        return any_approver(self.requester, record.approver_lists)
 
     async def _resolve_unknown_calls(self) -> None:
-        for call_id, recorded in self._stand_ins.cue.calls.items():
+        for call_id, recorded in self._cursor.calls.items():
             record = await self._io.storage(self._ledger.find, call_id) if recorded.resolved else None
             if recorded.resolved and record and record.status == "unknown":
                 await self._io.storage(resolve, self._ledger, call_id, recorded.resolved, User("operator"))
 
     async def _run(self, input: Any) -> None:
-        watcher = Watcher()
-        self._stand_ins.cue.asking = None
+        cursor, watcher = self._cursor, self._cursor.start_run()
         context = {"user": self.requester, RUN_KEY: watcher}
         try:
             await self._io.either(self._follow, self._afollow, input, context=context, stream_mode="values")
@@ -209,13 +216,10 @@ class Player:
             if not isinstance(error.__cause__, RecordedFailure):
                 raise
         assert watcher.run
-        self._pending = watcher.run.gate.pending
-        self._stand_ins.cue.records.update(
-            {id: record for id, record in watcher.run.gate.records.items() if record.version}
-        )
-        asked = watcher.run.question
-        if asked and asked.for_page and (recorded := self._stand_ins.cue.calls.get(asked.call_id)) and recorded.ran:
-            await self._run(Command(resume=Answer(asked.id, recorded.result)))
+        self._pending, self._question = watcher.run.gate.pending, watcher.run.question
+        if self._question:
+            cursor.questions.setdefault(self._question.call_id, []).append(self._question)
+        cursor.records.update({id: record for id, record in watcher.run.gate.records.items() if record.version})
 
     def _follow(self, input: Any, **options: Any) -> None:
         for state in self.graph.stream(input, self._config, **options):
@@ -226,15 +230,15 @@ class Player:
             self._see(state)
 
     def _see(self, state: dict[str, Any]) -> None:
-        self._messages = state.get("messages", self._messages)
-        if (turn := current_turn(self._messages)).id == self._message.id:
-            self._stand_ins.cue.follow(turn)
+        if (turn := current_turn(state.get("messages", []))).id == self._turn.id:
+            self._turn = turn
+            self._cursor.follow(turn)
 
     def _user(self, recorded: Person | None) -> User | None:
         return self._users(recorded.as_user() if recorded else None)
 
 
-def _inserted(step: RecordedStep) -> AnyMessage:
+def _inserted(step: RecordedStep, ids: RandomIds) -> AnyMessage:
     marks = metadata(StepMark(step.agent, tries=0)) if step.agent else {}
-    message, _ = repaired(as_message(step), set())
+    message, _ = repaired(as_message(step, ids), set())
     return message.model_copy(update={"id": secrets.token_hex(8), "response_metadata": marks})

@@ -1,30 +1,36 @@
 """A stored conversation as a value, and as a file."""
 
+import copy
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, cast
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import Field, ValidationError, model_validator
 
 from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, MentorError
+from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.graph.hosts.parent_turns import Saver, with_kept_turns
+from mentorgraph.mentor import Mentor, require_mentor
+from mentorgraph.pauses.interrupts import as_question, pauses_at
+from mentorgraph.storage.checkpoints import Checkpointer
+from mentorgraph.testing.random_ids import RandomIds
 from mentorgraph.testing.reading import Reader
 from mentorgraph.testing.redaction import Redact, redacted
+from mentorgraph.testing.renaming import renamed
 from mentorgraph.testing.rules import Rules, rules_used
-from mentorgraph.testing.transcript import Part, RecordedTurn
-from mentorgraph.transcript.marks import (
-    step_mark,
-)
+from mentorgraph.testing.schema import Part, RecordedTurn
+from mentorgraph.transcript.marks import step_mark
+from mentorgraph.transcript.turn import current_turn
 from mentorgraph.user import identifier
 
-if TYPE_CHECKING:
-    from mentorgraph.mentor import Mentor
-
-VERSION = 1
+VERSION = 2
+"""Format 2 only adds keys, so one schema reads both."""
 _VERSION_KEY = "mentorgraph_recording"
 _CARRIED = ("tools", "prompt")
 _MAX_PROBLEMS = 5
@@ -39,6 +45,9 @@ class Recording(Part):
 
     turns: list[RecordedTurn] = Field(min_length=1)
     rules: Rules
+    prompts: dict[str, list[str]] = Field(default_factory=dict)
+    """The lines of each agent's prompt, by the hash that its steps name."""
+    is_redacted: bool = False
 
     @model_validator(mode="after")
     def _has_its_agents_rules(self) -> Self:
@@ -53,45 +62,67 @@ class Recording(Part):
 
     __str__ = __repr__
 
-    @classmethod
-    def from_thread(cls, mentor: "Mentor", thread_id: str, *, redact: Redact | None = None) -> Self:
-        """Read a stored thread. It is the host's own tool, and checks no owner."""
-        return complete(cls._read(SYNC, mentor._graph, thread_id)).redacted(redact)
+    @staticmethod
+    def from_thread(
+        mentor: Mentor, thread_id: str, *, redact: Redact | None = None, checkpointer: Saver | None = None
+    ) -> "Recording":
+        """Read a stored thread. It is the host's own tool, and checks no owner.
 
-    @classmethod
-    async def afrom_thread(cls, mentor: "Mentor", thread_id: str, *, redact: Redact | None = None) -> Self:
-        return (await cls._read(ASYNC, mentor._graph, thread_id)).redacted(redact)
+        Args:
+            mentor: The app, on the database that the thread ran with.
+            thread_id: The thread.
+            redact: Rewrites each text, as in `redacted`.
+            checkpointer: The parent graph's, if the thread is one of those.
 
-    @classmethod
-    async def _read(cls, io: Driver, graph: GuardedGraph, thread_id: str) -> Self:
-        ledger = graph.app.ledger
-        messages = await graph.stored_messages(io, identifier(thread_id, "A thread_id"), with_files=True)
-        marks = [mark for mark in map(step_mark, messages) if mark.prompt]
-        if not marks:
-            raise RecordingError(
-                f"Thread {thread_id!r} holds nothing that an agent said. Check its id, and the Mentor's database."
-            )
-        turns = Reader(await io.storage(ledger.of_thread, thread_id), marks[0].user).turns(messages)
-        stored = await io.storage(ledger.rules, {mark.rules or "" for mark in marks})
-        if any(mark.rules not in stored for mark in marks):
-            raise RecordingError(
-                f"The ledger lacks the rules under which thread {thread_id!r} ran. Give Mentor that run's database."
-            )
-        return cls(
-            turns=turns, rules=rules_used(turns, {(m.agent, m.rules or ""): stored[m.rules or ""] for m in marks})
-        )
+        Raises:
+            RecordingError: No agent has spoken in that thread, or the database is another one.
+        """
+        return complete(read_thread(SYNC, _graph_on(mentor, checkpointer), thread_id)).redacted(redact)
+
+    @staticmethod
+    async def afrom_thread(
+        mentor: Mentor, thread_id: str, *, redact: Redact | None = None, checkpointer: Saver | None = None
+    ) -> "Recording":
+        """The async twin of `from_thread`."""
+        return (await read_thread(ASYNC, _graph_on(mentor, checkpointer), thread_id)).redacted(redact)
 
     def redacted(self, redact: Redact | None) -> Self:
-        """A copy in which `redact` has rewritten each message, argument, result, reason and user."""
+        """A copy in which each message, argument, result, preview, reason and user is rewritten.
+
+        Args:
+            redact: A function from text to text. People whose ids it would merge get a number each.
+
+        Raises:
+            InvalidInput: It gives something other than text.
+        """
         if redact is None:
             return self
-        if not callable(redact):
-            raise InvalidInput(f"redact must be a function from text to text, not a {type(redact).__name__}.")
         data = self.model_dump(exclude_defaults=True)
-        return self._validated({**data, "turns": redacted(data["turns"], redact)}, "The redacted recording")
+        changes = {"turns": redacted(data["turns"], redact), "is_redacted": True}
+        return self._validated({**data, **changes}, "The redacted recording")
+
+    def renamed(self, renames: Mapping[str, str]) -> Self:
+        """A copy with new names.
+
+        Args:
+            renames: New names of actions, agents and teams by their old ones, and of arguments as "action.argument".
+        """
+        return self._validated(renamed(self.model_dump(exclude_defaults=True), renames), "The renamed recording")
+
+    def prompt_texts(self) -> dict[str, str]:
+        """Each prompt by its hash."""
+        return {hash: "\n".join(lines) for hash, lines in self.prompts.items()}
 
     def save(self, path: str | os.PathLike[str], *, redact: Redact | None = None) -> None:
-        """Write indented JSON, and make the folder if need be."""
+        """Write indented JSON.
+
+        Args:
+            path: The file. Its folder is made if need be.
+            redact: Rewrites each text, as in `redacted`.
+
+        Raises:
+            RecordingError: The file cannot be written.
+        """
         data = self.redacted(redact).model_dump(exclude_defaults=True)
         for step, key, before in _carried(data):
             if step.get(key) == before:
@@ -105,7 +136,11 @@ class Recording(Part):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file that `save` wrote."""
+        """Read a file that `save` wrote, in this version or an earlier one.
+
+        Raises:
+            RecordingError: It is missing, cut off, wrongly edited or of a newer format.
+        """
         data = _read_json(path)
         if not isinstance(data, dict) or _VERSION_KEY not in data:
             raise RecordingError(f'{path} is not a recording: it has no "{_VERSION_KEY}". Make one with save().')
@@ -126,6 +161,44 @@ class Recording(Part):
         except ValidationError as error:
             problems = [f"  {_path(e['loc'])}: {e['msg']}" for e in error.errors()[:_MAX_PROBLEMS]]
             raise RecordingError("\n".join([f"{source} is not a valid recording:", *problems])) from None
+
+
+async def read_thread(io: Driver, graph: GuardedGraph, thread_id: str) -> Recording:
+    ledger, saver = graph.app.ledger, Checkpointer.for_run(cast(Saver, graph.checkpointer), None, is_for_chat=False)
+    state = await graph.stored_messages(io, identifier(thread_id, "A thread_id"))
+    messages = await with_kept_turns(io, saver, thread_id, state)
+    messages = await Attachments(io, ledger.database, thread_id).put_back(messages)
+    marks = [mark for mark in map(step_mark, messages) if mark.prompt]
+    if not marks:
+        raise RecordingError(
+            f"Thread {thread_id!r} holds nothing that an agent said. Check its id, and the Mentor's database. "
+            "For a parent graph's thread, give that graph's checkpointer."
+        )
+    head = await io.either(
+        saver.get_tuple, saver.aget_tuple, {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+    )
+    waiting = filter(None, (as_question(pause, current_turn(messages), thread_id) for pause in pauses_at(head)))
+    questions = {question.call_id: [question] for question in waiting}
+    records = await io.storage(ledger.of_thread, thread_id)
+    turns = Reader(records, RandomIds(thread_id), marks[0].user, questions).turns(messages)
+    stored = await io.storage(ledger.rules, {mark.rules or "" for mark in marks})
+    if any(mark.rules not in stored for mark in marks):
+        raise RecordingError(
+            f"The ledger lacks the rules under which thread {thread_id!r} ran. Give Mentor that run's database."
+        )
+    versions = {(mark.agent, mark.rules or ""): stored[mark.rules or ""] for mark in marks}
+    texts = {mark.prompt or "": stored[mark.rules or ""].get("prompt") for mark in marks}
+    prompts = {hash: text.split("\n") for hash, text in texts.items() if text}
+    return Recording(turns=turns, rules=rules_used(turns, versions), prompts=prompts)
+
+
+def _graph_on(mentor: Mentor, checkpointer: Saver | None) -> GuardedGraph:
+    require_mentor(mentor, "A recording")
+    if not isinstance(checkpointer, BaseCheckpointSaver | None):
+        raise InvalidInput(f"checkpointer must be one, as in parent.checkpointer, not a {type(checkpointer).__name__}.")
+    graph = copy.copy(mentor._graph)
+    graph.checkpointer = checkpointer or graph.checkpointer
+    return graph
 
 
 def as_recording(given: "Recording | str | os.PathLike[str]") -> Recording:

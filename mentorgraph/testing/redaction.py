@@ -5,33 +5,63 @@ from typing import Any
 
 from mentorgraph.catalog.entries import ROUTE_TOOL
 from mentorgraph.errors import InvalidInput
+from mentorgraph.testing.schema import map_texts
 from mentorgraph.transcript.files import TEXT, file_in, text_of
 
 Redact = Callable[[str], str]
 
-_TEXT = {"message", "text", "result", "reason", "description", "context"}
+_TEXT = {"message", "text", "result", "reason", "description", "before", "after", "cautions"}
+_TEXT |= {"question", "answer", "answer_schema", "context"}
 _PEOPLE = {"user", "by"}
 
 
-def redacted(part: Any, redact: Redact) -> Any:
-    """`part` is a recording's turns, or anything in them, as plain data."""
-    if isinstance(part, list):
-        return [redacted(item, redact) for item in part]
-    if not isinstance(part, dict):
-        return part
-    changed = {}
-    for key, value in part.items():
-        if key == "args":
-            kept = "specialist" if part.get("name") == ROUTE_TOOL else None
-            value = {name: given if name == kept else _rewritten(given, redact) for name, given in value.items()}
-        elif key == "message" and isinstance(value, list):
-            value = _rewritten(list(map(_as_text, value)), redact)
-        elif key in _PEOPLE and isinstance(value, dict):
-            value = {name: fact if name == "roles" else _rewritten(fact, redact) for name, fact in value.items()}
-        else:
-            value = _rewritten(value, redact) if key in _TEXT else redacted(value, redact)
-        changed[key] = value
-    return changed
+def redacted(turns: list[Any], redact: Redact) -> list[Any]:
+    """A recording's turns, as plain data, with their texts rewritten. Different people stay different."""
+    if not callable(redact):
+        raise InvalidInput(f"redact must be a function from text to text, not a {type(redact).__name__}.")
+    return list(_Redactor(redact).part(turns))
+
+
+class _Redactor:
+    def __init__(self, redact: Redact) -> None:
+        self._redact = redact
+        self._stand_ins: dict[str, dict[str, str]] = {"id": {}, "tenant": {}}
+
+    def part(self, part: Any) -> Any:
+        if isinstance(part, list):
+            return [self.part(item) for item in part]
+        if not isinstance(part, dict):
+            return part
+        changed = {}
+        for key, value in part.items():
+            if key == "args" and value:
+                kept = "specialist" if part.get("name") == ROUTE_TOOL else None
+                value = {name: given if name == kept else map_texts(given, self._text) for name, given in value.items()}
+            elif key == "message" and isinstance(value, list):
+                value = map_texts(list(map(_as_text, value)), self._text)
+            elif key in _PEOPLE and value:
+                value = {name: self._fact(name, fact) for name, fact in value.items()}
+            else:
+                value = map_texts(value, self._text) if key in _TEXT else self.part(value)
+            changed[key] = value
+        return changed
+
+    def _fact(self, name: str, fact: Any) -> Any:
+        """Where two ids would become one, the later gets a number in front, by the order in which people appear."""
+        if name not in self._stand_ins or fact is None:
+            return fact if name == "roles" else map_texts(fact, self._text)
+        known = self._stand_ins[name]
+        if fact not in known:
+            text = self._text(fact)
+            is_taken = not text or text in known.values()
+            known[fact] = f"{'person' if name == 'id' else name}{len(known) + 1}.{text}" if is_taken else text
+        return known[fact]
+
+    def _text(self, text: str) -> str:
+        rewritten = self._redact(text)
+        if not isinstance(rewritten, str):
+            raise InvalidInput(f"redact must return a string, not {type(rewritten).__name__}.")
+        return rewritten
 
 
 def _as_text(block: Any) -> Any:
@@ -41,21 +71,3 @@ def _as_text(block: Any) -> Any:
     if file.kind == TEXT:
         return {"type": TEXT, "text": text_of(block), "mime_type": file.mime_type, "filename": file.name}
     return {"type": "text", "text": f"[{file.mime_type}, left out] "}
-
-
-def _rewritten(value: Any, redact: Redact) -> Any:
-    if isinstance(value, list):
-        return [_rewritten(item, redact) for item in value]
-    if isinstance(value, dict):
-        changed: dict[str, Any] = {}
-        for key, item in value.items():
-            new_key = _rewritten(key, redact)
-            # Two addresses may become one placeholder, and neither entry may be lost.
-            changed[f"{new_key} {len(changed) + 1}" if new_key in changed else new_key] = _rewritten(item, redact)
-        return changed
-    if not isinstance(value, str):
-        return value
-    text = redact(value)
-    if not isinstance(text, str):
-        raise InvalidInput(f"redact must return a string, not {type(text).__name__}.")
-    return text

@@ -1,5 +1,7 @@
 """What a replay found."""
 
+import difflib
+import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,12 +17,14 @@ Kind = Literal[
     "arguments",
     "review",
     "confirmation",
+    "question",
     "outcome",
     "result",
     "reply",
     "error",
     "rules",
     "prompt",
+    "addition",
 ]
 
 _SHOWN_CHARS = 300
@@ -38,7 +42,16 @@ class Difference:
     actual: str
     turn: int | None = None
 
+    @property
+    def diff(self) -> str:
+        """The lines in which the two texts differ, each with a - or a + in front."""
+        lines = difflib.unified_diff(self.expected.splitlines(), self.actual.splitlines(), n=0, lineterm="")
+        return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@"))
+
     def __str__(self) -> str:
+        if self.kind == "prompt":
+            heading = f"{self.place}: {self.summary}".replace("\n", "\\n")
+            return printable(f"{heading}\n{textwrap.indent(self.diff, '  ')}")
         pairs = enumerate(zip(self.expected, self.actual, strict=False))
         same = next((i for i, (a, b) in pairs if a != b), min(len(self.expected), len(self.actual)))
         start = same - _LEAD_IN_CHARS if same > _SHOWN_CHARS - _LEAD_IN_CHARS else 0
@@ -65,11 +78,11 @@ class Report:
 
     @property
     def headline(self) -> str:
-        turns = _counted(self.turns, "turn")
+        turns = counted(self.turns, "turn")
         if self.ok:
             return f"The replay matches the recording ({turns})."
         reach = turns if self.turns_replayed == self.turns else f"stopped in turn {self.turns_replayed} of {self.turns}"
-        return f"The replay differs from the recording in {_counted(len(self.differences), 'place')} ({reach})."
+        return f"The replay differs from the recording in {counted(len(self.differences), 'place')} ({reach})."
 
     def __bool__(self) -> bool:
         return self.ok
@@ -85,7 +98,8 @@ class Report:
 
 
 def _card(colour: str, prefix: str, difference: Difference) -> Markup:
-    values = table([("expected", code(difference.expected)), ("actual", code(difference.actual))])
+    both = [("expected", code(difference.expected)), ("actual", code(difference.actual))]
+    values = code(difference.diff) if difference.kind == "prompt" else table(both)
     return card(colour, tag("b", prefix + difference.summary), aside(difference.place), values)
 
 
@@ -95,5 +109,5 @@ def _excerpt(text: str, start: int) -> str:
     )
 
 
-def _counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

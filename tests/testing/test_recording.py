@@ -17,7 +17,7 @@ def test_the_same_conversation_gives_the_same_readable_bytes(file, tmp_path):
     cancelled().save(tmp_path / "again.json")
     assert file.read_bytes() == (tmp_path / "again.json").read_bytes()
     text = file.read_text(encoding="utf-8")
-    assert text.startswith('{\n  "mentorgraph_recording": 1,\n') and '  "stock": 3,\n' in text and "née Müller" in text
+    assert text.startswith('{\n  "mentorgraph_recording": 2,\n') and '  "stock": 3,\n' in text and "née Müller" in text
     assert text.count('"tools"') == 3 and CLERK.data["secret"] not in text
 
 
@@ -62,9 +62,9 @@ def test_a_thread_that_does_not_exist_is_refused():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"mentorgraph_recording": 1', '"mentorgraph_recording": 2', "format 2.*Upgrade"),
-        ('"mentorgraph_recording": 1', '"mentorgraph_recording": "1"', "format's number"),
-        ('"mentorgraph_recording": 1,', "", "is not a recording"),
+        ('"mentorgraph_recording": 2', '"mentorgraph_recording": 3', "format 3.*Upgrade"),
+        ('"mentorgraph_recording": 2', '"mentorgraph_recording": "1"', "format's number"),
+        ('"mentorgraph_recording": 2,', "", "is not a recording"),
         ('"message": "How many?",', '"message": "How many?"', "not valid JSON.*line 13"),
         ('"message": "How many?"', '"mesage": "How many?"', r"turns\[0\].mesage: Extra"),
         ('"message": "How many?"', '"message": "a", "message": "b"', "'message' comes twice"),

@@ -208,7 +208,7 @@ async def test_recording_again_accepts_a_lost_or_gained_confirmation(recording):
     ("change", "words"),
     [
         ({"required_roles": ["Admins"]}, "now refused for roles"),
-        ({"approver_roles": ["Finance"]}, "second person"),
+        ({"name": "void"}, "After a rename, give renames"),
     ],
 )
 def test_recording_again_refuses_replies_that_no_longer_fit(recording, change, words):

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from support.replay_shop import BIG_REFUND, BOSS, CANCEL, CLERK, LOOK, TO_ORDERS, Shop, cancelled
 
-from mentorgraph import InvalidInput, User
+from mentorgraph import AccessDenied, InvalidInput, User
 from mentorgraph.testing import Recording, RecordingError, afork, fork, replay
 
 
@@ -63,6 +63,35 @@ def test_a_long_fork_has_all_its_history_and_can_itself_be_recorded(forking):
     assert [call.outcome for call in chat.approve(chat.pending.id).calls] == ["done"]
     assert texts(chat) == [*texts(shop.mentor.chat(CLERK, "t"))[:-1], "Cancelled."]
     assert replay(Recording.from_thread(chat.mentor, chat.thread_id), shop.mentor).turns_replayed == 15
+
+
+def test_a_live_chat_forks_onto_a_mentor_that_would_have_gone_another_way(do):
+    shop, changed = Shop(), Shop(order_type=int, orders={"instructions": "Be brief."})
+    shop.say(TO_ORDERS, LOOK, "Three left.", text="How many?")
+    shop.approve(shop.say(TO_ORDERS, CANCEL, text="Cancel O-1"), "Cancelled.")
+    shop.say("Bye.")
+    live = shop.mentor.chat(CLERK, "t")
+    chat = fork(live, changed.mentor, before_message=3)
+    changed.model.add(TO_ORDERS, LOOK, "Three.")
+    do(chat.send, "And now?")
+    assert texts(chat) == [*texts(live)[:4], "And now?", "Three."] and len(texts(live)) == 6
+    assert changed.ran == [("look", CLERK.data)] and "Be brief." in changed.model.requests[-1].messages[0].text
+    assert len(Recording.from_thread(chat.mentor, chat.thread_id).turns) == 3
+    assert texts(fork(live, changed.mentor, user=BOSS)) == texts(live)
+    with pytest.raises(AccessDenied):
+        fork(shop.mentor.chat(BOSS, "t"), shop.mentor)
+
+
+async def test_a_live_chats_fork_waits_where_the_chat_does_or_did():
+    shop = Shop()
+    shop.reject(shop.say(TO_ORDERS, CANCEL), "Left.")
+    shop.say(TO_ORDERS, BIG_REFUND)
+    live = shop.mentor.chat(CLERK, "t")
+    at_end, earlier = await afork(live, shop.mentor), await afork(live, shop.mentor, before_decision=1)
+    assert (at_end.pending.action, at_end.pending.id == live.pending.id) == ("refund", False)
+    shop.model.add("Cancelled.")
+    assert [call.outcome for call in earlier.approve(earlier.pending.id).calls] == ["done"]
+    assert live.pending.action == "refund"
 
 
 def test_a_fork_past_a_difference_is_refused():

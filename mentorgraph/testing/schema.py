@@ -1,6 +1,7 @@
 """The parts of a recording: turns, their steps, and each step's calls. It is also the file's schema."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from langchain_core.messages import HumanMessage
@@ -39,7 +40,7 @@ class Person(Part):
 
 
 class Checked(Part):
-    """What the action's `check` said."""
+    """What the action's checks said, taken together."""
 
     check: Literal["pass", "refuse", "confirm", "error"]
     message: str = ""
@@ -81,13 +82,31 @@ GateEvent = Annotated[
 ]
 
 
+class Questioned(Part):
+    """What a read asked the user, and their answer. Of several questions, only the last one's words are known."""
+
+    question: Any = None
+    answer_schema: dict[str, Any] | None = None
+    answer: Any = None
+    waiting: bool = False
+
+
 class RecordedCall(Part):
     """A tool call. A handoff that was taken has `to`. An action with no `outcome` was still waiting."""
 
     name: str
     args: dict[str, Any] = {}
     broken: bool = False
+    """Whether its arguments were cut off, or were not JSON."""
+    oversized: bool = False
+    """Whether its arguments were past `Limits.argument_chars`."""
+    over_limit: bool = False
+    """Whether it came after the last call that `Limits.calls` allowed."""
     to: str | None = None
+    cautions: list[str] = []
+    """Why a person was asked, whatever the action's own rules say."""
+    repeats: bool = False
+    questions: list[Questioned] = []
     trail: list[GateEvent] = []
     reviews: list[str] = []
     """The team of each review. The discussions are the steps that follow this call's."""
@@ -95,12 +114,15 @@ class RecordedCall(Part):
     cause: Cause | None = None
     result: Any = ""
     """The action's result, or the text of its error. A JSON object or list is kept as such, to be read in a diff."""
+    cut: int = Field(default=0, ge=0)
+    """How many characters were dropped from the result's end."""
     resolved: Literal["done", "failed"] | None = None
+    """What an "unknown" outcome later turned out to be."""
 
     @property
     def was_left(self) -> bool:
-        """Whether its last confirmation was never answered."""
-        return self.outcome in (None, "expired") or self.cause == "set_aside"
+        """Whether its last confirmation or question was never answered."""
+        return not self.over_limit and (self.outcome in (None, "expired") or self.cause == "set_aside")
 
     @property
     def ran(self) -> bool:
@@ -109,6 +131,19 @@ class RecordedCall(Part):
     @property
     def asks(self) -> list[Asked]:
         return [event for event in self.trail if isinstance(event, Asked)]
+
+    @property
+    def confirmations(self) -> list[tuple[Asked, Checked]]:
+        """Who was asked and what they were shown, less what an earlier call of the batch outdated unanswered."""
+        found, checked, is_open = list[tuple[Asked, Checked]](), Checked(check="pass"), False
+        for event in self.trail:
+            if isinstance(event, Checked):
+                checked = checked if event.unedited else event
+                continue
+            if isinstance(event, Asked):
+                found[len(found) - is_open :] = [(event, checked)]
+            is_open = isinstance(event, Asked)
+        return found
 
     @property
     def decisions(self) -> list[Decided]:
@@ -135,11 +170,15 @@ class RecordedStep(Part):
     agent: str | None = None
     tools: list[str] | None = None
     prompt: str | None = None
+    off: list[str] = []
+    """The agent's actions that were switched off."""
     picked: str | None = None
     tries: int = 1
     text: str = ""
     calls: list[RecordedCall] = []
     stop: StopReason | None = None
+    notices: list[str] = []
+    """What the library told the user beside the text, less the arguments, which the calls have."""
 
     @property
     def is_inserted(self) -> bool:
@@ -162,3 +201,22 @@ class RecordedTurn(Part):
 
     def calls(self) -> Iterator[RecordedCall]:
         return (call for step in self.steps for call in step.calls)
+
+
+def result_text(result: Any) -> str:
+    """A recorded result, as the model was shown it."""
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
+
+
+def map_texts(value: Any, rewrite: Callable[[str], str]) -> Any:
+    """Plain data with each string rewritten, keys too."""
+    if isinstance(value, list):
+        return [map_texts(item, rewrite) for item in value]
+    if not isinstance(value, dict):
+        return rewrite(value) if isinstance(value, str) else value
+    changed: dict[str, Any] = {}
+    for key, item in value.items():
+        new_key = map_texts(key, rewrite)
+        # Two addresses may become one placeholder, and neither entry may be lost.
+        changed[f"{new_key} {len(changed) + 1}" if new_key in changed else new_key] = map_texts(item, rewrite)
+    return changed
