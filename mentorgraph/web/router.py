@@ -17,6 +17,7 @@ from mentorgraph.reading import PAGE_TURNS
 from mentorgraph.reply import Status
 from mentorgraph.user import User
 from mentorgraph.web import interrupts
+from mentorgraph.web.assets import asset
 from mentorgraph.web.incoming import read_body, visitor_key
 from mentorgraph.web.outgoing import ThreadView, thread_view
 from mentorgraph.web.refusals import RefusingRoute
@@ -118,5 +119,13 @@ def create_router(
         payload = (await read_body(request, RootModel[Any], max_body_bytes)).root
         outcomes = await decide_all([ResumeEntry(interrupt_id=id, status="resolved", payload=payload)], user)
         return {"outcome": outcomes[id]}
+
+    @router.get("/widget.js", include_in_schema=False)
+    def widget(request: Request) -> Response:
+        return asset("widget.js", request)
+
+    @router.get("/widget/{name:path}", include_in_schema=False)
+    def widget_part(name: str, request: Request) -> Response:
+        return asset(f"widget/{name}", request)
 
     return router

@@ -16,7 +16,11 @@ copilotkit.subscribe({ onError: ({ error }) => console.error(error) });
 async function ask(content, ...payloads) {
   agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
   await copilotkit.runAgent({ agent });
-  const resume = agent.pendingInterrupts.map(({ id }, n) => ({ interruptId: id, status: "resolved", payload: payloads[n] }));
+  const resume = agent.pendingInterrupts.map(({ id }, n) => ({
+    interruptId: id,
+    status: "resolved",
+    payload: payloads[n],
+  }));
   await copilotkit.runAgent({ agent, resume });
 }
 
@@ -25,7 +29,11 @@ await ask("Add a note", { approved: true, editedArgs: { case_number: "C-1", text
 await ask("Close the rest", { approved: true }, { approved: false, reason: "Not yet" });
 
 const from = (role) => agent.messages.filter((message) => message.role === role);
-const calls = from("assistant").flatMap(({ toolCalls = [] }) => toolCalls.map((call) => JSON.parse(call.function.arguments)));
+const calls = from("assistant").flatMap(({ toolCalls = [] }) =>
+  toolCalls.map((call) => JSON.parse(call.function.arguments)),
+);
 const results = from("tool").map(({ content }) => JSON.parse(content));
-const answers = from("assistant").map(({ content }) => content).filter(Boolean);
+const answers = from("assistant")
+  .map(({ content }) => content)
+  .filter(Boolean);
 console.log(JSON.stringify({ calls, results, answers }));

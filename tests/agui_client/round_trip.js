@@ -1,6 +1,6 @@
 // Talks to the router at the given address with the official client, and prints what that client made of it.
 
-import { HttpAgent, buildResumeArray } from "@ag-ui/client";
+import { buildResumeArray, HttpAgent } from "@ag-ui/client";
 
 const url = process.argv[2];
 const headers = { Authorization: "sam" };
@@ -31,13 +31,17 @@ await say("Close C-2 after all");
 let thread = await readThread();
 const reloaded = new HttpAgent({ url: `${url}/run`, headers, threadId: "t", initialMessages: thread.messages });
 const payload = { type: "edit", edited_action: { args: { case_number: "C-3", resolution: "fixed" } } };
-seen.edited = (await reloaded.runAgent({ resume: [{ interruptId: thread.pending.id, status: "resolved", payload }] })).result;
+seen.edited = (
+  await reloaded.runAgent({ resume: [{ interruptId: thread.pending.id, status: "resolved", payload }] })
+).result;
 
 // The first client still holds the interrupt that the second has answered. It reads the thread, and can run again.
 thread = await readThread();
 agent.setMessages(thread.messages);
 agent.pendingInterrupts = thread.pending ? [thread.pending] : [];
 await agent.runAgent();
-seen.caughtUp = agent.messages.filter(({ role, content }) => role === "assistant" && content).map(({ content }) => content);
+seen.caughtUp = agent.messages
+  .filter(({ role, content }) => role === "assistant" && content)
+  .map(({ content }) => content);
 
 console.log(JSON.stringify(seen));
