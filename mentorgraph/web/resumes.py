@@ -1,6 +1,6 @@
 """AG-UI's resume entries as decisions. One entry decides one call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,10 @@ from pydantic import BaseModel, Field
 from mentorgraph.errors import InvalidInput
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision
+from mentorgraph.gate.policy import Policy
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User
+from mentorgraph.web.edits import try_edits
 from mentorgraph.web.numbers import from_client
 
 
@@ -19,17 +21,21 @@ class InboxDecisions(BaseModel):
     resume: list[ResumeEntry] = Field(min_length=1, max_length=decisions.MAX_DECISIONS)
 
 
-def read_decisions(entries: Sequence[ResumeEntry], user: User | None, records: Iterable[CallRecord]) -> list[Decision]:
+async def read_decisions(
+    entries: Sequence[ResumeEntry], user: User | None, records: Sequence[CallRecord], policy: Policy
+) -> list[Decision]:
     """`records` are the calls that the entries may name. Whether they may be decided is for the gate to say.
 
     Raises:
         StaleConfirmation: An entry names none of them.
-        InvalidInput: A payload is malformed.
+        InvalidInput: A payload is malformed, or a check turns an edit down.
     """
     by_id = {record.confirmation_id: record for record in records}
     if any(entry.interrupt_id not in by_id for entry in entries):
         raise decisions.stale()
-    return [_decision(entry, user, by_id[entry.interrupt_id]) for entry in entries]
+    decided = [_decision(entry, user, by_id[entry.interrupt_id]) for entry in entries]
+    await try_edits(decided, records, policy)
+    return decided
 
 
 def _decision(entry: ResumeEntry, user: User | None, record: CallRecord) -> Decision:

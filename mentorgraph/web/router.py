@@ -69,7 +69,7 @@ def create_router(
     async def decide_all(entries: list[ResumeEntry], user: User) -> dict[str, Status]:
         ids = [entry.interrupt_id for entry in entries if entry.interrupt_id.isprintable()]
         records = await ASYNC.storage(app.ledger.find_confirmations, ids) if ids else []
-        return await decide(graph, ASYNC, read_decisions(entries, user, records))
+        return await decide(graph, ASYNC, await read_decisions(entries, user, records, app.policy))
 
     @router.post("/run")
     async def run(request: Request, user: Annotated[User | None, Depends(visitor)]) -> Response:

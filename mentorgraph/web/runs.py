@@ -60,9 +60,9 @@ async def read_run(body: RunAgentInput, chat: Chat, graph: GuardedGraph) -> RunR
             value = from_client(entries[-1].payload, [question.value, question.schema])
             start = partial(chat.astream, answer=question.id, value=value)
     elif is_decision or not await ASYNC.storage(_cancels_expired, app.ledger, chat, entries):
+        decided = await read_decisions(entries, chat.user, shown, app.policy)
         # Not through the chat, which takes one reason for all its rejections.
-        decided = Decisions(read_decisions(entries, chat.user, shown))
-        start = partial(Conversation(graph, chat.user, chat.thread_id).astream, decided, None)
+        start = partial(Conversation(graph, chat.user, chat.thread_id).astream, Decisions(decided), None)
 
     translator = Translator(app.catalog, message.id if message else body.run_id, announced)
     events = RunEvents(chat.thread_id, body.run_id, app.catalog, translator)

@@ -41,9 +41,9 @@ def host_app(mentor, **options):
 
 
 @contextmanager
-def serving(app):
+def serving(app, **options):
     """Serve the app on loopback, and give its address. Leaving waits for the requests under way."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

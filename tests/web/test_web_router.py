@@ -106,6 +106,7 @@ def test_cancelled_rejects_whatever_the_payload_says(desk, site, asked):
         edit(name="close_case"),
         edit(name="add_note", args=CLOSE["args"]),
         edit(args={"case_number": "C-1"}),
+        edit(args={"case_number": "C-99", "resolution": "fixed"}),
         {"type": "reject", "message": 5},
     ],
 )

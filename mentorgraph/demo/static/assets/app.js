@@ -13,8 +13,9 @@ function become(next) {
   user = next;
   sessionStorage.setItem("user", user.id);
   for (const element of [chat, inbox]) element.setAttribute("user", user.id);
-  chat.suggestions = setup.prompts.filter((prompt) => prompt.user === user.id).map(({ text }) => text);
-  const buttons = chat.suggestions.map((text) => {
+  const prompts = setup.prompts.filter((prompt) => prompt.user === user.id).map(({ text }) => text);
+  chat.suggestions = prompts.slice(0, 3);
+  const buttons = prompts.map((text) => {
     const onclick = () => {
       show("chat");
       chat.send(text);
@@ -64,7 +65,7 @@ if (setup.title) {
 } else {
   const scripted = "The model is scripted, and knows only these. Everything else is real.";
   find("#model").textContent = setup.model ? `The model is ${setup.model}, so you can ask anything.` : scripted;
-  if (!setup.model) chat.texts = { promise: "The model is scripted, and knows only the requests below." };
+  if (!setup.model) chat.texts = { promise: "The model is scripted, so pick one of its requests." };
   document.addEventListener("mentor-write", showCases);
   await showCases();
 }

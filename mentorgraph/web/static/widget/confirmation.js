@@ -69,7 +69,7 @@ export class Confirmation extends Card {
         </div>
         ${details}
         ${warnings.map((warning) => html`<p class="notice">${icon("warning")}<span>${warning}</span></p>`)}
-        ${verdict ? html`<p class="remark"><b>${words.say("reviewApproved", { team: words.label(verdict.agent) })}</b> ${verdict.reason}</p>` : nothing}
+        ${verdict && isOwn ? html`<p class="remark"><b>${words.say("reviewApproved", { team: words.label(verdict.agent) })}</b> ${verdict.reason}</p>` : nothing}
         ${this.#own.length && !isOwn ? html`<p class="hint">${words.say("waitsFor", { roles: words.oneOf(approverRoles) })}</p>` : nothing}
       </li>`;
   }

@@ -35,8 +35,9 @@ export class Log {
         rows.push([call.id, callView(words, call, call.ended?.outcome ?? (isRunning ? "running" : "waiting"))]);
         isRunning &&= Boolean(call.ended);
       } else if (message.role === "activity" && message.activityType !== "progress") {
+        const content = message.activityType === "notice" ? { text: inWords(words, message.content.text, calls) } : message.content;
         // An activity's id differs on each reload, and its row should not be drawn or read out anew.
-        rows.push([`${turn} ${activities++}`, activityView(words, message.activityType, message.content)]);
+        rows.push([`${turn} ${activities++}`, activityView(words, message.activityType, content)]);
       } else if (message.role === "user") {
         rows.push([message.id, this.#userView(words, message)]);
       } else if (message.role === "assistant" && message.content) {
@@ -114,4 +115,14 @@ function activityView(
     default:
       return nothing;
   }
+}
+
+/** A notice names a call as the app's code does, and the rest of the chat does not. */
+function inWords(/** @type {Words} */ words, /** @type {string} */ notice, /** @type {Map<string, Call>} */ calls) {
+  const named = [...calls.values()].filter(({ action }) => notice.includes(action));
+  return notice.replace(/(?<=^|[ (])\w+(?=(:?) )/g, (word, colon, place) => {
+    const isAction = !colon && (!place || word.includes("_"));
+    const isName = named.some(({ action, args }) => (isAction ? word === action : colon && Object.hasOwn(args, word)));
+    return isName ? words.label(word) : word;
+  });
 }

@@ -113,6 +113,8 @@ export class Thread {
   }
 
   answerPageCall(/** @type {string} */ toolCallId, /** @type {string} */ content) {
+    const result = { type: "TOOL_CALL_RESULT", messageId: newId(), toolCallId, content: '{"outcome": "done"}' };
+    this.messages = withEvent(this.messages, result);
     return this.#run({ messages: [{ id: newId(), role: "tool", toolCallId, content }] });
   }
 
