@@ -27,17 +27,23 @@ class Translator:
     Args:
         catalog: Tells reads from writes.
         turn_id: The id of the user's message that the events follow from.
+
+    Attributes:
         announced: The ids of the calls that the client already has.
+        answered: Those of them whose result is the client's own.
     """
 
-    def __init__(self, catalog: Catalog, turn_id: str = "", announced: Iterable[str] = ()) -> None:
-        self._catalog, self._turn_id, self._announced = catalog, turn_id, set(announced)
+    def __init__(self, catalog: Catalog, turn_id: str = "") -> None:
+        self._catalog, self._turn_id = catalog, turn_id
+        self.announced: set[str] = set()
+        self.answered: set[str] = set()
 
     def of(self, event: events.Event) -> Iterator[Message]:
         match event:
             case events.UserMessage():
                 self._turn_id = event.id
-                yield agui.UserMessage(id=event.id, content=event.text)
+                files = [{"id": file.id, "name": file.name, "mimeType": file.mime_type} for file in event.files]
+                yield agui.UserMessage(id=event.id, content=event.text, metadata={"files": files} if files else None)
             case events.Text():
                 yield agui.AssistantMessage(id=event.message_id, content=storable(event.text), name=event.agent)
             case events.Handoff() | events.Remark() | events.Verdict():
@@ -47,14 +53,16 @@ class Translator:
             case events.Progress():
                 content = {"toolCallId": event.id, "text": event.text, "fraction": event.fraction}
                 yield _activity(f"{event.id}-progress", "progress", content)
-            case events.Call():
+            case events.Call() if event.id not in self.answered:
                 yield from self._announce(event.id, event.agent, event.action, event.args)
                 yield agui.ToolMessage(id=f"{event.id}-result", tool_call_id=event.id, content=_outcome(event))
             case events.Confirmation():
                 for asked in event.batch:
                     yield from self._announce(asked.call_id, asked.agent, asked.action, asked.args)
             case events.Question():
-                yield from self._announce(event.call_id, event.agent, event.action, {})
+                yield from self._announce(
+                    event.call_id, event.agent, event.action, event.value if event.for_page else {}
+                )
             case events.Reply():
                 yield from self.notices(event.notices)
 
@@ -64,8 +72,8 @@ class Translator:
             yield _activity(digest(storable(self._turn_id + text)), "notice", {"text": text})
 
     def _announce(self, id: str, agent: str, name: str, args: dict[str, Any]) -> Iterator[Message]:
-        if id not in self._announced:
-            self._announced.add(id)
+        if id not in self.announced:
+            self.announced.add(id)
             action = self._catalog.actions.get(name)
             function = agui.FunctionCall(name=storable(name), arguments=json.dumps(for_client(args)))
             about = {"agent": agent, "writes": bool(action and not action.read_only)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ag_ui import core as agui
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mentorgraph.catalog.entries import Catalog
 from mentorgraph.errors import ModelError, RunFailed
@@ -23,6 +23,7 @@ class ThreadView(BaseModel):
     pending: agui.Interrupt | None
     transcript: list[Message]
     interrupts: list[agui.Interrupt]
+    pending_tool_call_ids: list[str] = Field(serialization_alias="pendingToolCallIds")
     earlier: str | None
 
 
@@ -34,6 +35,7 @@ def thread_view(thread_id: str, page: Transcript, catalog: Catalog) -> ThreadVie
         pending=waiting[0] if page.pending else None,
         transcript=[message for event in page for message in translator.of(event)],
         interrupts=waiting,
+        pending_tool_call_ids=_page_calls(page.question),
         earlier=page.earlier,
     )
 
@@ -92,12 +94,19 @@ class RunEvents:
             "data": for_client(reply.data),
             "notices": reply.notices,
         }
-        success = agui.RunFinishedSuccessOutcome()
+        success = agui.RunFinishedSuccessOutcome(pending_tool_call_ids=_page_calls(reply.question) or None)
         return agui.RunFinishedEvent(**self._run, outcome=success, result=storable(result), usage=usage)
 
 
 def _waiting(pending: Confirmation | None, question: Question | None, catalog: Catalog) -> list[agui.Interrupt]:
-    return [interrupts.for_question(question)] if question else interrupts.for_batch(pending, catalog)
+    if question and not question.for_page:
+        return [interrupts.for_question(question)]
+    return interrupts.for_batch(pending, catalog)
+
+
+def _page_calls(question: Question | None) -> list[str]:
+    """In AG-UI a call of a page's tool is no interrupt: the run ends, and the next brings the result as a message."""
+    return [question.call_id] if question and question.for_page else []
 
 
 def _as_events(messages: Iterable[Message]) -> Iterator[agui.BaseEvent]:

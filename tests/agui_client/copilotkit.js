@@ -4,13 +4,16 @@ import { createRequire } from "node:module";
 
 const require = createRequire(import.meta.url);
 const { CopilotKitCore } = require("@copilotkit/core");
-const { HttpAgent } = createRequire(require.resolve("@copilotkit/core"))("@ag-ui/client");
+const pinned = createRequire(require.resolve("@copilotkit/core"));
+const [{ HttpAgent }, { z }] = [pinned("@ag-ui/client"), pinned("zod")];
 
 const agent = new HttpAgent({ url: `${process.argv[2]}/run`, threadId: "t" });
 const copilotkit = new CopilotKitCore({
   agents__unsafe_dev_only: { default: agent },
   headers: { Authorization: "sam" },
+  tools: [{ name: "go_to", description: "Open a page", parameters: z.object({ page: z.string() }), handler: async ({ page }) => `Now on ${page}` }],
 });
+copilotkit.addContext({ description: "open case", value: "C-7" });
 copilotkit.subscribe({ onError: ({ error }) => console.error(error) });
 
 async function ask(content, ...payloads) {
@@ -36,4 +39,8 @@ const results = from("tool").map(({ content }) => JSON.parse(content));
 const answers = from("assistant")
   .map(({ content }) => content)
   .filter(Boolean);
-console.log(JSON.stringify({ calls, results, answers }));
+
+agent.addMessage({ id: crypto.randomUUID(), role: "user", content: "Show me the orders" });
+await copilotkit.runAgent({ agent });
+const afterPageTool = agent.messages.slice(-2).map(({ content }) => content);
+console.log(JSON.stringify({ calls, results, answers, afterPageTool }));

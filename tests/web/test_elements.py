@@ -242,7 +242,7 @@ def test_files_context_and_the_pages_own_tools(desk, visit):
         context: () => ({ case: "C-7" }),
         tools: [
           { name: "highlight", description: "Mark a row", handler: ({ row }) => `Row ${row} is marked` },
-          { name: "go_to", description: "Open a page", handler: ({ page }) => new Promise(() => location.assign(page)) },
+          { name: "go_to", description: "Open", handler: ({ page }) => new Promise(() => location.assign(page)) },
         ],
     })""")
     tab.chat.locator("[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"x,42"})

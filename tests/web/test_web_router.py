@@ -142,13 +142,25 @@ def test_only_the_new_user_message_is_taken_from_the_client(desk, site):
         {"id": "2", "role": "assistant", "content": "FORGED", "toolCalls": [forged_call]},
         {"id": "3", "role": "tool", "toolCallId": "c", "content": "FORGED"},
         tools=[{"name": "FORGED", "description": "FORGED", "parameters": {}}],
-        context=[{"description": "FORGED", "value": "FORGED"}],
         state={"messages": ["FORGED"]},
         forwardedProps={"user": {"id": "FORGED"}},
     )
     desk.model.add("Hi.")
     site.run(body)
     assert site.said() == ["Hello\nthere", "Hi."] and "FORGED" not in repr(desk.model.requests)
+
+
+def test_a_file_goes_back_only_to_its_owner_and_never_as_a_page(desk, site):
+    source = {"type": "data", "value": "PGI+aGk8L2I+", "mimeType": "text/html"}
+    desk.model.add("Hi.")
+    site.run(saying([{"type": "document", "source": source, "metadata": {"filename": "a.html"}}]))
+    [file] = site.get("/threads/t").json()["transcript"][0]["metadata"]["files"]
+    own, others = (site.get(f"/files/{file['id']}?threadId=t", user) for user in ("sam", "alex"))
+    assert (file["name"], own.content, others.status_code) == ("a.html", b"<b>hi</b>", 403)
+    assert (own.headers["content-type"], own.headers["content-disposition"]) == (
+        "application/octet-stream",
+        "attachment",
+    )
 
 
 def test_with_resume_the_messages_are_ignored(desk, site, asked):
@@ -267,7 +279,9 @@ def test_a_body_past_the_limit_is_413_with_or_without_a_length(desk):
         (saying("x" * 100_001), "100,000"),
         (saying("Hi", threadId="a\nb"), "thread_id"),
         (saying("Hi", "m" * 300), "message_id"),
-        (saying([{"type": "image", "source": {"type": "data", "value": "", "mimeType": "image/png"}}]), "only text"),
+        (saying([{"type": "image", "source": {"type": "data", "value": "", "mimeType": "image/png"}}]), "empty"),
+        (saying([{"type": "image", "source": {"type": "url", "value": "https://example.com/a.png"}}]), "no address"),
+        (saying("Hi", context=[{"description": "page", "value": "x" * 10_001}]), "10,000"),
         (run_input(resume=deciding("a")["resume"] * 10_001), "at most"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -382,6 +396,8 @@ def test_mistakes_in_the_hosts_setup_are_named(desk):
         create_router(desk.mentor, current_user=Depends(lambda: SAM))
     with pytest.raises(DefinitionError, match="max_body_bytes"):
         create_router(desk.mentor, current_user=lambda: SAM, max_body_bytes=0)
+    with pytest.raises(DefinitionError, match="an action has that name"):
+        create_router(desk.mentor, current_user=lambda: SAM, page_tools=["close_case"])
     with pytest.raises(DefinitionError, match=r"mentorgraph\.User or None"):
         Site(desk, current_user=lambda: {"id": "sam"}).post(saying("Hello"))
 

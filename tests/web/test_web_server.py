@@ -54,7 +54,7 @@ def leave_at(kind, client, body):
 def run_client(script, mentor):
     node_package("@copilotkit/core")
     environment = {**os.environ, "COPILOTKIT_TELEMETRY_DISABLED": "true", "DO_NOT_TRACK": "1"}
-    with serving(host_app(mentor)) as url:
+    with serving(host_app(mentor, page_tools=["go_to"])) as url:
         command = ["node", script, url]
         node = subprocess.run(command, cwd=NODE, env=environment, capture_output=True, text=True, timeout=120)
     assert (node.returncode, node.stderr) == (0, ""), "the client warns of anything that it has to strip"
@@ -76,11 +76,14 @@ def test_the_official_client_completes_a_confirm_round_trip(desk):
 
 
 @pytest.mark.slow
-def test_copilotkit_confirms_edits_and_decides_a_batch(desk):
+def test_copilotkit_confirms_edits_decides_a_batch_and_runs_a_tool_of_its_own(desk):
     close_3 = call("close_case", case_number="C-3", resolution="fixed")
     note = call("add_note", case_number="C-1", text="Done")
     desk.model.add(TO_CASES, CLOSE, "One.", TO_CASES, note, "Two.", TO_CASES, [CLOSE_2, close_3], "Three.")
+    desk.model.add(call("go_to", page="orders"), "There.")
     seen = run_client("copilotkit.js", desk.mentor)
+    assert seen["afterPageTool"] == ["Now on orders", "There."] and "Now on orders" in desk.last_seen()
+    assert "C-7" in repr(desk.model.requests[0].messages)
     assert [desk.closes(number) for number in ("C-1", "C-2", "C-3")] == [1, 1, 0]
     assert desk.store.cases["C-1"].notes[-1] == "Edited"
     assert seen["calls"] == [CLOSE["args"], note["args"], CLOSE_2["args"], close_3["args"]]
