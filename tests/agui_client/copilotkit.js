@@ -11,7 +11,14 @@ const agent = new HttpAgent({ url: `${process.argv[2]}/run`, threadId: "t" });
 const copilotkit = new CopilotKitCore({
   agents__unsafe_dev_only: { default: agent },
   headers: { Authorization: "sam" },
-  tools: [{ name: "go_to", description: "Open a page", parameters: z.object({ page: z.string() }), handler: async ({ page }) => `Now on ${page}` }],
+  tools: [
+    {
+      name: "go_to",
+      description: "Open a page",
+      parameters: z.object({ page: z.string() }),
+      handler: async ({ page }) => `Now on ${page}`,
+    },
+  ],
 });
 copilotkit.addContext({ description: "open case", value: "C-7" });
 copilotkit.subscribe({ onError: ({ error }) => console.error(error) });

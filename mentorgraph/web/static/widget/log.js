@@ -35,7 +35,8 @@ export class Log {
         rows.push([call.id, callView(words, call, call.ended?.outcome ?? (isRunning ? "running" : "waiting"))]);
         isRunning &&= Boolean(call.ended);
       } else if (message.role === "activity" && message.activityType !== "progress") {
-        const content = message.activityType === "notice" ? { text: inWords(words, message.content.text, calls) } : message.content;
+        const content =
+          message.activityType === "notice" ? { text: inWords(words, message.content.text, calls) } : message.content;
         // An activity's id differs on each reload, and its row should not be drawn or read out anew.
         rows.push([`${turn} ${activities++}`, activityView(words, message.activityType, content)]);
       } else if (message.role === "user") {
