@@ -1,5 +1,6 @@
 """A call that no agent of ours makes: the app's own, or another assistant's. It needs no transcript."""
 
+import json
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -121,8 +122,10 @@ def _require_same_call(app: App, proposed: CallRecord, known: CallRecord) -> Non
 def is_same_call(app: App, proposed: CallRecord, known: CallRecord) -> bool:
     """An edit changes a call's arguments, but not those that its key was sent with."""
     first_given = known.given_args if known.original_args is None else known.original_args
-    if known.action != proposed.action or first_given == proposed.given_args:
-        return known.action == proposed.action
+    if known.action != proposed.action:
+        return False
+    if json.dumps(first_given, sort_keys=True) == json.dumps(proposed.given_args, sort_keys=True):
+        return True
     action = app.catalog.actions[proposed.action]
     try:
         return Repeats().is_same(action, action.arguments.validate(proposed.given_args), first_given)

@@ -1,7 +1,7 @@
 """Recognises a call that has been made before in the same turn, however its arguments are spelt."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from mentorgraph.catalog.arguments import BadArguments, Validated
 from mentorgraph.catalog.entries import Action
@@ -36,13 +36,26 @@ class Repeats:
 
     def is_same(self, action: Action, arguments: Validated, earlier: Json | None) -> bool:
         """Arguments that neither call gave are left out, as a default such as "now" differs each time."""
-        if earlier is None or earlier in (arguments.source, arguments.shown):
-            return earlier is not None
-        if id(earlier) not in self._validated:
+        if earlier is None:
+            return False
+        if any(earlier == form and _shape(earlier) == _shape(form) for form in (arguments.source, arguments.shown)):
+            return True
+        other, given = self._validate(action, earlier), earlier.keys() | arguments.source.keys()
+        if other is None or any(other.values.get(name) != arguments.values.get(name) for name in given):
+            return False
+        return _shape(other.shown) == _shape(arguments.shown)
+
+    def _validate(self, action: Action, given: Json) -> Validated | None:
+        if id(given) not in self._validated:
             try:
-                self._validated[id(earlier)] = earlier, action.arguments.validate(earlier)
+                self._validated[id(given)] = given, action.arguments.validate(given)
             except BadArguments:
-                self._validated[id(earlier)] = earlier, None
-        other = self._validated[id(earlier)][1]
-        given = earlier.keys() | arguments.source.keys()
-        return other is not None and all(other.values.get(name) == arguments.values.get(name) for name in given)
+                self._validated[id(given)] = given, None
+        return self._validated[id(given)][1]
+
+
+def _shape(value: Any) -> Any:
+    """What Python's `==` overlooks: a field that is left out is not one set to null, and true is not 1."""
+    if isinstance(value, dict):
+        return {name: _shape(part) for name, part in value.items()}
+    return list(map(_shape, value)) if isinstance(value, list) else isinstance(value, bool)

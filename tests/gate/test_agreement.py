@@ -8,10 +8,13 @@ import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 from unittest import mock
 
 import pytest
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
 from support.library import LEE, ended, renew
 from support.refunds import eventually, pass_time
 from support.sql import connect, everything
@@ -60,6 +63,33 @@ def test_a_repeat_is_known_however_it_is_spelt(library):
     library.rebuild(actions=[pay])
     library.say(call("pay", amount=5), call("pay", amount="5.0", note="none"), call("pay", amount=6), "Done.")
     assert ran == [1, 5, 6]
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+@pytest.mark.parametrize(
+    ("first", "second"), [({"phone": "1"}, {"phone": "1", "name": None}), ({"flag": 1}, {"flag": True})]
+)
+def test_calls_with_different_effects_are_no_repeats_and_share_no_key(library, has_model, first, second):
+    class Patch(BaseModel):
+        phone: str | None = None
+        name: str | None = None
+        flag: Any = None
+
+    def update(patch: Patch) -> None:
+        """Change a member."""
+        library.ran.append(patch.model_dump(exclude_unset=True))
+
+    schema = {"type": "object", "properties": {"phone": {}, "name": {}, "flag": {}}}
+    flat = StructuredTool(
+        name="update", description="Change", args_schema=schema, func=lambda **patch: update(Patch(**patch))
+    )
+    library.rebuild(actions=[action(update if has_model else flat, requires_confirmation=False)])
+    one, other = ({"patch": patch} if has_model else patch for patch in (first, second))
+    library.say([call("update", **one), call("update", **other)], "Very well.")
+    assert repr(library.ran) == repr([first, second])
+    library.mentor.run(LEE, "update", one, key="k")
+    with pytest.raises(InvalidInput, match="another call"):
+        library.mentor.run(LEE, "update", other, key="k")
 
 
 def test_a_repeat_after_another_write_asks_and_says_so(library):
