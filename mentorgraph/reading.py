@@ -124,6 +124,8 @@ class ThreadReader:
             return is_known and len(_turn_starts(messages[: end_of_page(messages) or 0])) > count
 
         tail = await self._tail(io, is_enough, cursor[1] if cursor else None)
+        if cursor and end_of_page(tail.messages) is None:
+            tail = await self._tail(io, is_enough)  # the cursor's checkpoint is only a shortcut
         messages = tail.messages
         if not is_known:
             check_transcript(messages, self.user, self.thread_id)

@@ -78,6 +78,11 @@ async def read_tail(
         for message in () if needs_all else (message for _, _, value in writes for message in _listed(value)):
             written_at.setdefault(message.id, led_to)
     messages = merged(at.checkpoint["channel_values"][_CHANNEL] if at else None)
+    if at and at.parent_config and at.metadata.get("source") == "loop":
+        # A snapshot holds the whole thread, so a later walk should begin in front of it. Its run added only to the end.
+        starts = [i for i, message in enumerate(messages) if message.type == "human" and message.id not in written_at]
+        for message in messages[: starts[-1] if starts else 0]:
+            written_at.setdefault(message.id, at.parent_config["configurable"]["checkpoint_id"])
     return Tail(messages, True, head, {} if needs_all else written_at)
 
 

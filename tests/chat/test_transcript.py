@@ -14,6 +14,7 @@ from support.sql import restore
 from mentorgraph import AccessDenied, InvalidInput, Limits, Mentor, ModelError, User, action, agent
 from mentorgraph.demo.cases import ALEX, SAM
 from mentorgraph.events import Call, CallStarted, Confirmation, Handoff, Remark, Reply, Text, UserMessage, Verdict
+from mentorgraph.graph.state import MESSAGES
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.testing import ScriptedModel, call, route
 
@@ -179,6 +180,19 @@ def test_pages_add_up_to_the_thread_and_each_reads_only_its_own_part(long_chat, 
     assert len(pages(long_chat, 2)) == 20 and len(reads) <= 20 * 8
     reads.clear()
     assert long_chat.question is None and len(reads) <= 6
+
+
+@pytest.mark.parametrize("at_once", [1, 4])
+def test_pages_add_up_across_snapshots_and_do_not_all_read_them(monkeypatch, at_once):
+    monkeypatch.setattr(MESSAGES, "snapshot_frequency", 25)
+    with Desk() as desk:
+        for _ in range(20):
+            desk.model.add("Yes.")
+            desk.mentor.graph.invoke({"messages": [("user", "Hi")] * at_once}, THREAD, context={"user": SAM})
+        whole, read, get_tuple = desk.chat().transcript(turns=80), [], Checkpointer.get_tuple
+        monkeypatch.setattr(Checkpointer, "get_tuple", lambda *args: read.append(get_tuple(*args)) or read[-1])
+        assert [event for page in pages(desk.chat(), 2) for event in page] == whole
+        assert 0 < sum("messages" in one.checkpoint["channel_values"] for one in read) <= 4 * at_once
 
 
 def test_a_removed_message_is_on_no_page(desk, long_chat):
