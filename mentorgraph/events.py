@@ -30,7 +30,7 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Attachment:
-    """A file that came with a message. `chat.file(id)` gives its content. `size` counts bytes or characters."""
+    """A file that came with a message. `chat.file(id)` gives its content. `size` is in bytes."""
 
     id: str
     name: str

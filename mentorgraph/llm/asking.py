@@ -151,8 +151,8 @@ class _Conversation:
 
     async def _as_sent(self) -> list[AnyMessage]:
         """Text files get half of the room at most."""
-        text_chars = None if self._room is None else self._room * BYTES_A_TOKEN // 2
-        return [readable(message, text_chars) for message in await self._request.with_files(self._seen)]
+        text_bytes = None if self._room is None else self._room * BYTES_A_TOKEN // 2
+        return [readable(message, text_bytes) for message in await self._request.with_files(self._seen)]
 
     async def _shrink(self) -> bool:
         size = tokens(await self._as_sent())

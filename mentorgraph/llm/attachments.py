@@ -46,8 +46,8 @@ def without_failed_files(seen: list[AnyMessage], past: Iterable[Turn]) -> list[A
     return [without_files(one, lambda _: False, prompts.FILE_FAILED) if one.id in failed else one for one in seen]
 
 
-def readable(message: AnyMessage, text_chars: int | None) -> AnyMessage:
-    """A message whose files have been put back, with each text file as words. Those share `text_chars`."""
+def readable(message: AnyMessage, text_bytes: int | None) -> AnyMessage:
+    """A message whose files have been put back, with each text file as words. Those share `text_bytes`."""
     message = without_files(message, lambda file: not file.id, prompts.FILE_IS_GONE)
     if not (files := [file for _, file in files_in(message)]):
         return message
@@ -56,8 +56,9 @@ def readable(message: AnyMessage, text_chars: int | None) -> AnyMessage:
     for block in message.content:
         if isinstance(block, dict) and (file := file_in(block)) and file.kind == TEXT:
             # Few providers take a text file as such.
-            share = file.size if text_chars is None else text_chars * file.size // max(in_all, 1)
-            blocks.append(_words(prompts.text_file(file.name, prompts.cut(text_of(block), share))))
+            text = text_of(block)
+            share = len(text) if text_bytes is None else len(text) * text_bytes // max(in_all, 1)
+            blocks.append(_words(prompts.text_file(file.name, prompts.cut(text, share))))
         else:
             blocks.append(block)
     return _with_blocks(message, blocks)

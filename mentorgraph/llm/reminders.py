@@ -8,7 +8,7 @@ from mentorgraph.llm import prompts
 from mentorgraph.llm.claims.words import id_key, is_id, name_words, tokens, word_set
 from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.transcript.calls import answered_calls
-from mentorgraph.transcript.marks import result_mark
+from mentorgraph.transcript.marks import page_mark, result_mark
 from mentorgraph.transcript.turn import is_routing
 
 _NUMBER_WORDS = word_set("one two three four five six seven eight nine ten twenty fifty hundred half all full same")
@@ -35,7 +35,7 @@ def _reminder(seen: list[AnyMessage], check: ReplyCheck) -> str:
     if not writes:
         return ""
     last, outcome = writes[-1]
-    if outcome == "failed" and last is calls[-1][0]:
+    if outcome == "failed" and last is calls[-1][0] and not check.has_files:
         return _what_was_guessed(last, seen)
     # After a write that a person turned down, they may not want the rest either.
     return _what_is_left(check, [call for call, _ in writes]) if outcome == "done" else ""
@@ -59,6 +59,8 @@ def _what_was_guessed(failed: ToolCall, seen: list[AnyMessage]) -> str:
 def _not_given(check: ReplyCheck) -> list[str]:
     """The ids, numbers and e-mail addresses that the wanted write needs, and that the message cannot hold."""
     if len(check.wanted) != 1 or not (schema := check.briefing.schemas.get(check.wanted[0])):
+        return []
+    if check.has_files or (check.turn.message and page_mark(check.turn.message).context):
         return []
     request, missing = check.request, []
     for name in schema.get("required", ()):

@@ -1,5 +1,6 @@
 """Holds one agent's answer against its thread: by the library's own check, and by the app's."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +20,13 @@ from mentorgraph.llm.claims.request import Request, read_request
 from mentorgraph.reply import Call
 from mentorgraph.texts import Texts
 from mentorgraph.transcript.calls import account, calls_in
-from mentorgraph.transcript.marks import call_id, message_key, result_mark
+from mentorgraph.transcript.files import files_in
+from mentorgraph.transcript.marks import call_id, message_key, page_mark, result_mark
 from mentorgraph.transcript.turn import Turn, is_routing, turns
 
 log = logging.getLogger("mentorgraph")
+
+_MESSAGES_AFTER_A_FILE = 30
 
 AppCheck = Callable[[str, Sequence[Call]], str | None]
 """Takes a sentence and the thread's calls. For a sentence that must not be shown, it gives the reason."""
@@ -98,6 +102,12 @@ class ReplyCheck:
         task = (turn.queue and turn.queue[0].request) or ""
         return read_request(task if task and turn.has_several_requests else f"{own}\n{task}", self.briefing.app)
 
+    @cached_property
+    def has_files(self) -> bool:
+        """Whether a file came with this message, or shortly before it."""
+        recent = self.messages[max(self.turn.start - _MESSAGES_AFTER_A_FILE, 0) : self.turn.start + 1]
+        return any(any(files_in(message)) for message in recent)
+
     def _may_claim(self) -> bool:
         """Whether a stream must wait for the end of each sentence."""
         app = self.briefing.app
@@ -121,7 +131,9 @@ class ReplyCheck:
         return list({call.id: call for call in (*stored, *self.writes())}.values())
 
     def _evidence_of_turn(self) -> Evidence:
-        return Evidence(self.briefing.app, self.request, list(self._facts([self.turn])))
+        context = page_mark(self.turn.message).context if self.turn.message else None
+        screen = [CallFacts(ActionFacts("screen", is_write=False), {}, "done", json.dumps(context))] if context else []
+        return Evidence(self.briefing.app, self.request, list(self._facts([self.turn])), screen, self.has_files)
 
     def _evidence_of_thread(self) -> Evidence:
         whole = [*turns(self.messages, end=self.turn.start), self.turn]

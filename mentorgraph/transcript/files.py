@@ -28,7 +28,7 @@ class File(NamedTuple):
     name: str
     mime_type: str
     size: int
-    """In bytes, or for text in characters."""
+    """In bytes."""
     id: str | None = None
     """Set if the block is only a reference."""
 
@@ -45,7 +45,7 @@ def file_in(block: object) -> File | None:
         standard.get("filename") or standard.get("title") or standard.get("extras", {}).get("filename") or "file"
     )
     if (text := _text(standard)) is not None:
-        return File(TEXT, name, "text/plain", len(text))
+        return File(TEXT, name, "text/plain", len(text.encode(errors="replace")))
     if isinstance(data := standard.get("base64"), str):
         return File(standard["type"], name, str(standard.get("mime_type")), len(data.rstrip("=")) * 3 // 4)
     return None

@@ -107,14 +107,42 @@ def test_a_value_from_a_file_is_text_and_one_from_the_page_is_the_users(desk, fi
     assert asked.sources == {"email": "text"} and asked.warnings
 
 
+@pytest.mark.parametrize("given", [{"files": [("a.pdf", PDF)]}, {"context": {"case": "C-1", "status": "Closed"}}])
+@pytest.mark.parametrize(
+    ("text", "answer", "is_shown"),
+    [
+        ("What happened here?", "C-1 has been closed.", True),
+        ("Summarise this", "C-1 is closed.", True),
+        ("Summarise this", "I have closed C-1.", False),
+        ("Close C-2", "C-2 is closed.", False),
+    ],
+)
+def test_an_answer_may_retell_a_file_or_the_screen_but_claim_no_change(desk, given, text, answer, is_shown):
+    desk.model.add(TO_CASES, answer, "I cannot say.")
+    assert (desk.chat().send(text, **given).text == answer) == is_shown
+
+
+def test_the_model_is_not_told_that_an_id_is_missing_when_it_is_on_screen(desk):
+    @action
+    def close_case(case_id: str) -> None:
+        """Close a case."""
+
+    desk.rebuild(agents=[], actions=[close_case])
+    desk.model.add("Which one?", "Which one?")
+    desk.chat().send("Close this case")
+    assert "case_id" in desk.last_seen()
+    desk.chat().send("Close this case", context={"case": "C-1"})
+    assert "case_id" not in desk.last_seen()
+
+
 def test_files_count_as_what_they_are(desk):
     desk.rebuild(agents=[], limits=Limits(history_tokens=4_000))
     desk.model.add(*["Yes."] * 5)
     for text, files in [("First", None), ("Image", [IMAGE]), ("Third", None)]:
         desk.chat().send(text, files=files)
     assert len(said(desk)) == 3
-    desk.chat().send("Text", files=[("long.txt", b"word " * 4_000)])
-    assert len(said(desk)) == 1 and said(desk)[0].count("word") == 4_000
+    desk.chat().send("Text", files=[("long.txt", "語 ".encode() * 4_000)])
+    assert len(said(desk)) == 1 and said(desk)[0].count("語") == 4_000
 
 
 def test_a_text_file_cannot_close_its_own_frame(desk):

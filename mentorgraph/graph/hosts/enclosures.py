@@ -12,7 +12,7 @@ from mentorgraph.limits import Limits
 from mentorgraph.llm.tool_calls import is_shallow
 from mentorgraph.text import json_length, storable
 from mentorgraph.transcript.composing import too_many_bytes, too_many_files
-from mentorgraph.transcript.files import TEXT, files_in
+from mentorgraph.transcript.files import TEXT, files_in, text_of
 from mentorgraph.transcript.marks import page_mark
 
 _MAX_TOOLS = 32
@@ -42,7 +42,8 @@ def _check_files(message: AnyMessage, limits: Limits) -> None:
         raise too_many_files(len(files), limits)
     if sum(file.size for file in files) > limits.file_bytes:
         raise too_many_bytes(limits)
-    if (chars := sum(file.size for file in files if file.kind == TEXT)) > limits.message_chars:
+    chars = sum(len(text_of(block)) for block, file in files_in(message) if file.kind == TEXT)
+    if chars > limits.message_chars:
         raise InvalidInput(
             f"The message's text files have {chars:,} characters, and the limit is {limits.message_chars:,}."
         )

@@ -14,3 +14,7 @@ class Evidence:
     app: AppFacts
     request: Request
     calls: Sequence[CallFacts]
+    on_screen: Sequence[CallFacts] = ()
+    """The context of the user's message, as if a read had returned it."""
+    has_files: bool = False
+    """Whether the user has lately attached a file, which may say anything."""

@@ -50,6 +50,7 @@ class _Scale:
     def __init__(self, evidence: Evidence) -> None:
         self._app, self._request, self._calls = evidence.app, evidence.request, evidence.calls
         self._writes, self._reads = Writes(evidence), Reads(evidence)
+        self._screen, self._has_files = Reads(replace(evidence, calls=evidence.on_screen)), evidence.has_files
 
     def is_false(self, claim: Claim) -> bool:
         # A change is at stake when the user has just asked for it, or a call has just failed to make it.
@@ -60,12 +61,13 @@ class _Scale:
             return False
         if claim.form == "act":
             return at_stake or not any(claim.verb in call.action.verbs for call in self._reads.calls)
-        if self._reads.returned(claim) or self._repeats_the_user(claim):
+        if self._reads.returned(claim) or self._screen.returned(claim) or self._repeats_the_user(claim):
             return False
         if at_stake:
             # "Your seat is confirmed", after a look-up, more likely describes the seat than a change to it.
             return bool(claim.kind or self._writes.unmade) or claim.form != "state" or not self._reads.calls
-        return self._is_unasked_news(claim)
+        may_retell_a_file = self._has_files and claim.form != "done" and "successfully" not in claim.words
+        return not (may_retell_a_file and not self._request.changes) and self._is_unasked_news(claim)
 
     def _is_unasked_news(self, claim: Claim) -> bool:
         """Where no change is at stake, a reply may put what it read into its own words."""
