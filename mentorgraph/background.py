@@ -42,6 +42,14 @@ class Background:
         inbox.put((lambda: context.run(function), future))
         return future
 
+    def is_exiting(self) -> bool:
+        """Python's thread pools are the first to hear that the process is ending, and then refuse new work."""
+        try:
+            self.storage.submit(lambda: None)
+        except RuntimeError:
+            return True
+        return False
+
     def _serve(self, inbox: SimpleQueue[tuple[Callable[[], Any], Future[Any]]]) -> None:
         while True:
             fulfil(*inbox.get())

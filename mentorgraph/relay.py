@@ -20,6 +20,7 @@ from mentorgraph.drivers import Abandoned, Driver, HostWork, Job, OnThread, comp
 T = TypeVar("T")
 
 _END = object()
+_POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -79,17 +80,20 @@ class Relay(Driver):
         context = contextvars.copy_context()
         errand = _Errand(lambda: context.run(function), Future())
         self._inbox.put(errand)
-        wait([errand.future])
+        while not wait([errand.future], _POLL_SECONDS).done:
+            # Python waits for LangGraph's threads as it exits, so they must not wait for a stream that was left open.
+            if background.is_exiting() and errand.future.cancel():
+                raise Abandoned
         return errand.future
 
     def _serve(self) -> Generator[Any, None, None]:
         while (item := self._inbox.get()) is not _END:
             if not isinstance(item, _Errand):
                 yield item
-                continue
-            fulfil(item.function, item.future)
-            if isinstance(error := item.future.exception(), KeyboardInterrupt | SystemExit):
-                raise error
+            elif item.future.set_running_or_notify_cancel():
+                fulfil(item.function, item.future)
+                if isinstance(error := item.future.exception(), KeyboardInterrupt | SystemExit):
+                    raise error
 
 
 def _is_collecting_garbage() -> bool:

@@ -88,7 +88,7 @@ def _with(given: Mapping[str, str]) -> Texts:
         allowed = [field for _, field, _, _ in Formatter().parse(getattr(ENGLISH, name)) if field]
         try:
             text.format(**dict.fromkeys(allowed, ""))
-        except (AttributeError, LookupError, ValueError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             listed = ", ".join(f"{{{field}}}" for field in allowed) or "none"
             raise DefinitionError(f"texts[{name!r}] must be text, and its placeholders can be: {listed}.") from None
     return replace(ENGLISH, **given)

@@ -34,7 +34,7 @@ CHECKS = {
         ("confirmation", "action.requires_confirmation or ", "", GATE),
         ("each check's approvers", ", *checked.further_roles", "", AGREEMENT),
         ("same wording", "else wording != shown", "else False", AGREEMENT),
-        ("same wording after an edit", "has_changed if is_edit", "False if is_edit", AGREEMENT),
+        ("same wording after an edit", "objection is not None if is_edit", "False if is_edit", AGREEMENT),
         ("setback", "setbacks > record.setbacks_seen", "False", BATCHES),
         ("review", "if action.reviewed_by and not", "if False and not", TEAMS),
         ("review of an edit", "review.team, review.args) == (True, team, record.args)", "1) == (True, 1)", TEAMS),

@@ -39,11 +39,12 @@ class Gate(Hold):
         """
         batch, reached = await self._load([*calls, *later]), list[CallRecord]()
         for position, call in enumerate(batch[: len(calls)]):
-            await self.io.keep_up()
+            await self.keep_up()
             if call.has_outcome and call.id not in self.records:  # its proposer could not even read its arguments
                 [call] = await self.save([call])
             # A waiting call is judged again only if it has expired, or the calls before it may have changed things.
-            elif not call.has_outcome and (call.status != "pending" or reached or call.has_expired(self.now())):
+            is_still_waiting = call.status == "pending" and not reached and not call.has_expired(self.now())
+            if not (call.has_outcome or is_still_waiting):
                 call = await self._advance(call, batch[position + 1 :])
             reached.append(call)
             if not call.has_outcome:

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from mentorgraph.drivers import Driver
@@ -74,6 +75,17 @@ class Hold:
             admit = partial(admit_message, run, key, messages_per_minute=per_minute, tokens_per_day=per_day)
             if (per_minute or per_day) and (wait := await self.io.storage(admit)):
                 raise LimitReached(f"That is more than one person may use. Try again in {math.ceil(wait)} s.", wait)
+
+    def waiting_for_reader(self) -> AbstractContextManager[None]:
+        """A stream that is neither read nor closed lets go of its thread, as an action that hangs does."""
+        return (
+            self.lease.lapsing_after(self.policy.limits.action_timeout.total_seconds()) if self.lease else nullcontext()
+        )
+
+    async def keep_up(self) -> None:
+        """Called between steps, so that a run gets no further ahead than its reader."""
+        with self.waiting_for_reader():
+            await self.io.keep_up()
 
     def now(self) -> float:
         """The database's clock, as the workers' own may disagree."""

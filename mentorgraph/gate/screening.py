@@ -90,13 +90,9 @@ class Screening:
     ) -> Screened:
         """The rules that may need a check's word, a team's or a person's."""
         unchecked, shown = record, Wording(record.description, record.before, record.after)
-        is_edit, has_changed = record.status == "approved" and record.edited_from is not None, False
-        if is_edit:  # the person went by what was said of the arguments before their edit, so that must still hold
-            of_unedited = await self._checks(
-                action, replace(record, args=record.edited_from or {}, given_args=record.edited_from_given)
-            )
-            if has_changed := of_unedited.check in ("refuse", "error") or _wording(action, of_unedited) != shown:
-                record = _noting(record, action, replace(of_unedited, unedited=True))
+        is_edit = record.status == "approved" and record.edited_from is not None
+        objection = await self._objection_to_unedited(record, action, shown) if is_edit else None
+        record = _noting(record, action, objection) if objection else record
 
         checked = await self._checks(action, record)
         record, wording = _noting(record, action, checked), _wording(action, checked)
@@ -111,19 +107,28 @@ class Screening:
             return Screened(replace(reviewing, decided_by=None, decided_at=None))
 
         lists = list(filter(None, [sorted(action.approver_roles), checked.approver_roles, *checked.further_roles]))
-        if record.status == "pending" and (wording, lists, repeats) == (shown, record.approver_lists, record.repeats):
-            return Screened(unchecked)
         is_needed = action.requires_confirmation or checked.check == "confirm" or repeats or bool(record.cautions)
-        was_approved = record.status == "approved"
-        again = {
-            self.texts.changed: was_approved and is_needed and (has_changed if is_edit else wording != shown),
-            self.texts.after_setback: was_approved and setbacks > record.setbacks_seen,
-        }
-        reasons = [text for text, applies in again.items() if applies]
-        is_granted = was_approved and not reasons and (record.repeats or not repeats) and _is_enough(record, lists)
-        if is_granted or not (is_needed or reasons or record.status == "pending"):
+        reasons = []
+        if record.status == "pending":
+            if (wording, lists, repeats) == (shown, record.approver_lists, record.repeats):
+                return Screened(unchecked)
+        elif record.status == "approved":
+            has_changed = objection is not None if is_edit else wording != shown
+            reasons += [self.texts.changed] if is_needed and has_changed else []
+            reasons += [self.texts.after_setback] if setbacks > record.setbacks_seen else []
+            is_granted = (record.repeats or not repeats) and _is_enough(record, lists)
+            if not reasons and (is_granted or not is_needed):
+                return Screened(record, arguments)
+        elif not is_needed:
             return Screened(record, arguments)
         return Screened(self._ask(record, wording, lists, reasons, repeats=repeats))
+
+    async def _objection_to_unedited(self, record: CallRecord, action: Action, shown: Wording) -> Checked | None:
+        """The person went by what the checks said before the edit. Gives what they say now, if that differs."""
+        unedited = replace(record, args=record.edited_from or {}, given_args=record.edited_from_given)
+        checked = await self._checks(action, unedited)
+        still_holds = checked.check in ("pass", "confirm") and _wording(action, checked) == shown
+        return None if still_holds else replace(checked, unedited=True)
 
     async def _checks(self, action: Action, record: CallRecord) -> Checked:
         try:

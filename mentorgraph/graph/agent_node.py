@@ -20,7 +20,7 @@ async def agent_node(name: str, run: Run, messages: Sequence[AnyMessage], config
     # A jump or a stale checkpoint can land anywhere. Out of turn, a node does nothing, and its edge routes on.
     if run.left_over or next_node(run.app, run.user, messages, turn, run.picked) != name:
         return []
-    await run.io.keep_up()
+    await run.gate.keep_up()
     if name != ROUTER and run.app.catalog.definition(name).team:
         return await member_node(name, run, messages, config)
     if is_out_of_model_calls(run) or any(result_mark(r).limit for r in turn.results()) or keeps_repeating(turn):

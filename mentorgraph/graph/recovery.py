@@ -40,6 +40,7 @@ class _Recovery:
 
     async def messages_to_add(self, records: list[CallRecord]) -> list[AnyMessage]:
         gate, turn = self.run.gate, self.turn
+        # A turn is fresh until an agent has moved in it.
         is_fresh = turn.message is not None and not turn.own_steps and not turn.open_steps
         is_new_message = is_fresh and not gate.decided and all(record.turn_id != turn.id for record in records)
         if is_new_message:
@@ -48,6 +49,7 @@ class _Recovery:
         open_steps = last.open_steps if last else []
 
         added: list[AnyMessage] = []
+        # The transcript has each call's result, or still awaits it, or has lost the call altogether.
         lost, in_open_step = list[CallRecord](), list[CallRecord]()
         for batch in in_batches(records):
             steps = self._steps_of(batch)

@@ -104,15 +104,16 @@ def _decisions(gate: Gate, resume: Any, pauses: Sequence[Interrupt]) -> list[Dec
     pending = {record.confirmation_id or "": record for record in gate.pending}
     if not pending:
         raise stale()
-    by_key = {**{id: [id] for id in pending}, **{pause.id: confirmation_ids(pause) for pause in pauses}}
-    is_bare = not isinstance(resume, dict) or not resume or "type" in resume or "decisions" in resume
-    if is_bare or not (_is_keyed(resume) or all(isinstance(value, dict) for value in resume.values())):
+    if _is_bare(resume):
         first = next(iter(pending))
         shown = next((ids for ids in map(confirmation_ids, pauses) if ids[:1] == [first]), [first])
-        by_key, resume = {"": shown}, {"": resume}
+        given = [(shown, resume)]
+    else:
+        by_key = {id: [id] for id in pending} | {pause.id: confirmation_ids(pause) for pause in pauses}
+        given = [(by_key.get(key, []), value) for key, value in resume.items()]
     decided = []
-    for key, value in resume.items():
-        for id, one in _paired(by_key.get(key, []), value):
+    for ids, value in given:
+        for id, one in _paired(ids, value):
             if id not in pending:
                 raise stale()
             decided.append(from_json(one, gate.user, id, pending[id].action))
@@ -173,6 +174,13 @@ def _drop_bare_values() -> bool:
 
 def _keyed_by_confirmation(gate: Gate, resume: Any) -> bool:
     return isinstance(resume, dict) and any(record.confirmation_id in resume for record in gate.pending)
+
+
+def _is_bare(resume: Any) -> bool:
+    """Whether it has no keys. Decisions under malformed ids count as keyed, and so are stale."""
+    if not (isinstance(resume, dict) and resume) or "type" in resume or "decisions" in resume:
+        return True
+    return not (_is_keyed(resume) or all(isinstance(value, dict) for value in resume.values()))
 
 
 def _is_keyed(resume: Any) -> bool:

@@ -103,7 +103,7 @@ def _template(call: Call, texts: Texts) -> str:
 
 
 def _sentence(template: str, call: Call) -> str:
-    values = (f"{name}: {_shortened(_plain(value), _VALUE_CHARS)}" for name, value in call.args.items())
+    values = (f"{_plain(name)}: {_shortened(_plain(value), _VALUE_CHARS)}" for name, value in call.args.items())
     args = _shortened(", ".join(values), _ARGS_CHARS)
     sentence = template.format(action=call.action, args=args)
     return sentence if args else sentence.replace(" ()", "")

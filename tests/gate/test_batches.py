@@ -105,6 +105,7 @@ def test_a_change_to_every_call_of_a_batch_takes_one_more_decision_and_not_one_f
     again = library.chat.approve(ids(first)[:2]).pending
     assert [one.description for one in again.batch] == [f"Renew {book} for 20" for book in "ABC"]
     assert (library.chat.approve(ids(again)).text, library.ran) == ("Done.", ["A", "B", "C"])
+    assert replay(Recording.from_thread(library.mentor, "t"), library.mentor).ok
 
 
 def test_an_inbox_request_may_only_reject(library):
@@ -119,6 +120,7 @@ def test_a_call_whose_check_needs_an_earlier_one_waits_for_its_turn(library):
     second = library.chat.approve(ids(first)).pending
     assert [one.args["book"] for one in second.batch] == ["N"]
     assert ended(library.chat.approve(second.id)) == [("N", "done"), ("Never", "refused"), ("A", "done")]
+    assert replay(Recording.from_thread(library.mentor, "t"), library.mentor).ok
 
 
 def test_a_waiting_call_shows_what_the_calls_before_it_have_made_true(library):

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -13,7 +15,7 @@ from support.library import LEE, ended
 from support.refunds import eventually
 from support.workers import once_free
 
-from mentorgraph import Limits, Mentor, ModelError, User, action
+from mentorgraph import Limits, Mentor, ModelError, ThreadBusy, User, action
 from mentorgraph.events import CallStarted
 from mentorgraph.testing import ScriptedModel, call
 
@@ -200,3 +202,42 @@ def test_a_stream_that_is_collected_in_the_middle_of_a_transaction_holds_up_nobo
         del circle
         gc.collect()
     eventually(lambda: library.audit() == [("A", "done")])
+
+
+@pytest.mark.parametrize("mode", ["chat", "values", "messages"])
+def test_a_stream_that_is_neither_read_nor_closed_lets_go_of_its_thread(library, mode):
+    library.rebuild(limits=Limits(action_timeout=BRIEF))
+    library.model.add(["One moment. ", call("tag", book="A")])
+    graph, start = library.mentor.graph, {"messages": "Tag A"}
+    stream = (
+        library.chat.stream("Tag A")
+        if mode == "chat"
+        else graph.stream(start, THREAD, context={"user": LEE}, stream_mode=mode)
+    )
+    next(stream)
+    once_free(lambda: library.mentor.delete_thread("t"))
+    with pytest.raises(ThreadBusy):
+        list(stream)
+    assert library.ran == []
+
+
+LEFT_OPEN = """
+import asyncio
+from mentorgraph import CallContext, Mentor, action
+from mentorgraph.testing import ScriptedModel, call
+
+@action(description="Tag", requires_confirmation=False)
+async def tag(book: str, context: CallContext):
+    context.progress("Tagging")
+    await asyncio.sleep(0.3)
+    print(book)
+
+graph = Mentor(ScriptedModel([[call("tag", book="A"), call("tag", book="B")]]), actions=[tag]).graph
+stream = graph.stream({"messages": "Tag them"}, {"configurable": {"thread_id": "t"}}, stream_mode="custom")
+next(stream)
+"""
+
+
+@pytest.mark.slow
+def test_a_stream_that_is_left_open_finishes_its_write_and_does_not_keep_the_process():
+    assert subprocess.check_output([sys.executable, "-c", LEFT_OPEN], timeout=60, text=True).startswith("A\n")

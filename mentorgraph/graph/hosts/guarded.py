@@ -61,7 +61,11 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
         door = Admission(self, self.app, io, input, config, options)
         complete(door.enter())
         try:
-            yield from CompiledStateGraph.stream(door.graph, door.input, door.config, **door.options)
+            chunks = CompiledStateGraph.stream(door.graph, door.input, door.config, **door.options)
+            with closing(cast(Any, chunks)):
+                for chunk in chunks:
+                    with door.run.gate.waiting_for_reader():
+                        yield chunk
         except BaseException as error:
             complete(door.leave(error))
             raise
@@ -74,7 +78,8 @@ class GuardedGraph(CompiledStateGraph[State, Context, Any, State]):
             chunks = CompiledStateGraph.astream(door.graph, door.input, door.config, **door.options)
             async with aclosing(cast(Any, chunks)):
                 async for chunk in chunks:
-                    yield chunk
+                    with door.run.gate.waiting_for_reader():
+                        yield chunk
         except BaseException as error:
             await door.leave(error)
             raise
