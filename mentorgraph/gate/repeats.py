@@ -1,7 +1,7 @@
 """Recognises a call that has been made before in the same turn, however its arguments are spelt."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from mentorgraph.catalog.arguments import BadArguments, Validated
 from mentorgraph.catalog.entries import Action
@@ -54,7 +54,7 @@ class Repeats:
         return self._validated[id(given)][1]
 
 
-def _shape(value: Any) -> Any:
+def _shape(value: object) -> object:
     """What Python's `==` overlooks: a field that is left out is not one set to null, and true is not 1."""
     if isinstance(value, dict):
         return {name: _shape(part) for name, part in value.items()}
