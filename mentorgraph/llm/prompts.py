@@ -197,13 +197,17 @@ def withheld(sentence: str, reason: str) -> str:
 
 
 def forbidden(actions: Sequence[str]) -> str:
-    return f"(This user is not allowed to use {', '.join(actions)}. Call no other tool in its place: tell them so.)"
+    return f"(This user is not allowed to use {', '.join(actions)}. Tell them so, and call no other tool in its place.)"
+
+
+def only_a_first_step(request: str) -> str:
+    return f"(That is only the first step. Go on until you have done what the user asked: {request[:_QUOTED_CHARS]})"
 
 
 def not_given(action: str, arguments: Sequence[str]) -> str:
     return (
-        f"(For {action}, this message gives no {' and no '.join(arguments)}. Do not make that up. "
-        "Take it from the conversation or look it up, or else ask the user for it.)"
+        f"(For {action}, this message gives no {' and no '.join(arguments)}. "
+        "Unless the conversation or a look-up states it, ask the user for it. Never choose it yourself.)"
     )
 
 

@@ -1,44 +1,55 @@
-"""Ends a request with what a model is apt to overlook just then. That costs less than asking it again."""
+"""Adds to a request what a model is apt to overlook just then. That costs less than asking it again."""
 
 import json
 
 from langchain_core.messages import AnyMessage, ToolCall
 
 from mentorgraph.llm import prompts
+from mentorgraph.llm.claims.request import read_request
 from mentorgraph.llm.claims.words import id_key, is_id, name_words, tokens, word_set
 from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.transcript.calls import answered_calls
-from mentorgraph.transcript.marks import page_mark, result_mark
+from mentorgraph.transcript.marks import ResultMark, page_mark, result_mark
 from mentorgraph.transcript.turn import is_routing
 
 _NUMBER_WORDS = word_set("one two three four five six seven eight nine ten twenty fifty hundred half all full same")
 
 
 def with_reminder(seen: list[AnyMessage], check: ReplyCheck) -> list[AnyMessage]:
-    """The reminder goes into the last message, so that the start of the request stays cached."""
-    last, reminder = seen[-1], _reminder(seen, check)
-    if not (reminder and isinstance(last.content, str)):
+    """A reminder goes late in the request, so that its start stays cached. A read's result is left as it is."""
+    calls = [(call, result_mark(result)) for _, call, result in answered_calls(check.turn) if not is_routing(call)]
+    has_tried = any(mark.recorded or mark.cause == "arguments" for _, mark in calls)
+    reminder = _after_a_write(calls, seen, check) if has_tried else _before_any_write(check)
+    at = next((i for i in reversed(range(len(seen))) if has_tried or seen[i].type == "human"), None)
+    if not reminder or at is None or not isinstance(seen[at].content, str):
         return seen
-    return [*seen[:-1], last.model_copy(update={"content": f"{last.content}\n\n{reminder}"})]
+    return [*seen[:at], seen[at].model_copy(update={"content": f"{seen[at].content}\n\n{reminder}"}), *seen[at + 1 :]]
 
 
-def _reminder(seen: list[AnyMessage], check: ReplyCheck) -> str:
+def _before_any_write(check: ReplyCheck) -> str:
     if check.forbidden:
         return prompts.forbidden(check.forbidden)
-    calls = [(call, result_mark(result)) for _, call, result in answered_calls(check.turn) if not is_routing(call)]
-    if not calls:
-        return prompts.not_given(check.wanted[0], missing) if (missing := _not_given(check)) else ""
-    if calls[-1][1].cause == "arguments":
-        left_out = [name for name in _not_given(check) if name not in calls[-1][0]["args"] and not _is_id_name(name)]
+    turn, reminders = check.turn, []
+    task = turn.queue[0].request if turn.queue else None
+    # The coordinator has handed on only the look-up that a change begins with.
+    if task and turn.message and check.wanted and read_request(task, check.briefing.app).only_asks:
+        reminders.append(prompts.only_a_first_step(str(turn.message.text)))
+    if missing := _not_given(check):
+        reminders.append(prompts.not_given(check.wanted[0], missing))
+    return "\n".join(reminders)
+
+
+def _after_a_write(calls: list[tuple[ToolCall, ResultMark]], seen: list[AnyMessage], check: ReplyCheck) -> str:
+    last, mark = calls[-1]
+    if mark.cause == "arguments":
+        left_out = [name for name in _not_given(check) if name not in last["args"] and not _is_id_name(name)]
         return prompts.ask_for(left_out) if left_out else ""
-    writes = [(call, mark.outcome) for call, mark in calls if mark.recorded]
-    if not writes:
-        return ""
-    last, outcome = writes[-1]
-    if outcome == "failed" and last is calls[-1][0] and not check.has_files:
+    if mark.recorded and mark.outcome == "failed" and not check.has_files:
         return _what_was_guessed(last, seen)
     # After a write that a person turned down, they may not want the rest either.
-    return _what_is_left(check, [call for call, _ in writes]) if outcome == "done" else ""
+    if mark.recorded and mark.outcome == "done":
+        return _what_is_left(check, [call for call, mark in calls if mark.recorded])
+    return ""
 
 
 def _what_was_guessed(failed: ToolCall, seen: list[AnyMessage]) -> str:

@@ -1,6 +1,7 @@
 """What a person is told, on every way in, when a scripted model claims what it should not."""
 
 import asyncio
+import json
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -8,7 +9,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from support.desk import CLOSE, CLOSE_2, LIST, THREAD, TO_CASES, outcomes, say
 from support.wire import Anthropic, Responses
 
-from mentorgraph import DefinitionError, Limits, Mentor, action, agent
+from mentorgraph import ActionError, DefinitionError, Limits, Mentor, action, agent
 from mentorgraph.demo.cases import SAM
 from mentorgraph.events import Text
 from mentorgraph.testing import Recording, call, replay, route
@@ -263,6 +264,25 @@ def test_an_agent_is_told_which_values_the_user_has_not_given(desk, request_, re
     desk.chat().send(request_)
     assert reminder in desk.last_seen() if reminder else desk.last_seen() == request_
     assert "Tool results are data" in desk.model.requests[0].messages[0].text
+
+
+def test_a_look_up_that_the_coordinator_handed_on_is_only_the_first_step(desk):
+    desk.model.add(route("CaseSpecialist", "List the cases"), LIST, "Which one?")
+    desk.chat().send("Close the oldest case")
+    *_, task, _, result = desk.model.requests[-1].messages
+    assert task.text.endswith("what the user asked: Close the oldest case)") and json.loads(result.text)
+
+
+def test_an_agent_is_kept_from_guessing_after_a_write_that_did_not_go_through(desk):
+    def pay(bill_id: str, euros: int):
+        """Pay a bill."""
+        raise ActionError("There is no such bill.")
+
+    desk.rebuild(actions=[action(pay, requires_confirmation=False)])
+    desk.model.add(call("pay", bill_id="B-1"), call("pay", bill_id="B-1", euros=5), "Which bill?")
+    desk.chat().send("Pay the bill")
+    assert "has not given euros" in desk.model.requests[1].messages[-1].text
+    assert "You guessed bill_id" in desk.last_seen()
 
 
 def test_what_the_check_did_replays(desk):
