@@ -100,6 +100,11 @@ class CaseDesk(CaseSpecialist):
 
     list_cases = action(read_only=True, show_result=True)(CaseSpecialist.list_cases)
 
+    @action
+    def add_note(self, case_number: CaseNumber, text: Words) -> str:
+        """Add a note to a case."""
+        return super().add_note(case_number, text)
+
     @action(check=preview_closing)
     def close_case(self, case_number: CaseNumber, resolution: Words) -> str:
         """Close a case with a resolution."""
@@ -125,7 +130,7 @@ def get_all_orders(store: CaseStore) -> list[Order]:
 class BillingSpecialist:
     @action(required_roles=["Agents"], check=case_exists, reviewed_by="CaseReview", approver_roles=["Supervisors"])
     def give_credit(
-        self, case_number: CaseNumber, dollars: Annotated[int, Field(gt=0)], reason: str, store: CaseStore
+        self, case_number: CaseNumber, dollars: Annotated[int, Field(gt=0)], reason: Words, store: CaseStore
     ) -> str:
         """Give the customer of a case a credit."""
         store.get(case_number).notes.append(f"Credit of ${dollars}: {reason}")

@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from support.provider import calling
 
+from mentorgraph import User
 from mentorgraph.cli import main
+from mentorgraph.demo.cases import SAM, CaseStore, build
+from mentorgraph.demo.script import scripted_model
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +54,13 @@ def test_with_a_model_it_is_a_free_chat_that_survives_errors(monkeypatch, capsys
     printed = play(monkeypatch, capsys, "Hi\n/alex\nClose C-2\n/sam\nClose C-2\ny\n", "--model", "small")
     assert "overloaded" in printed and printed.index("refused") < printed.index("done")
     assert "C-2  Closed" in printed and "\x1b" not in printed and "scripted" not in printed
+
+
+@pytest.mark.parametrize(("name", "field"), [("close_case", "resolution"), ("add_note", "text")])
+def test_the_app_takes_no_blank_words_and_keeps_its_roles(name, field):
+    with build(scripted_model(), CaseStore()) as mentor:
+        assert mentor.run(SAM, name, {"case_number": "C-1", field: " "}).status == "invalid"
+        assert mentor.run(User("guest"), name, {"case_number": "C-1", field: "Done"}).status == "refused"
 
 
 def test_help_loads_no_heavy_library():

@@ -79,7 +79,7 @@ def test_a_form_follows_the_schema_keeps_its_errors_and_changes_only_what_was_ch
     desk.model.add(call("order", post_id=LONG, speed="slow", lines=[{"sku": "a"}], to="kim@example.com"), "All right.")
     tab = visit()
     tab.say(f"Order for post {LONG}")
-    expect(tab.card.locator("dd", has_text="kim@example.com")).to_contain_text("Not from you or your data")
+    expect(tab.card.locator("dd", has_text="kim@example.com")).to_contain_text("Source unknown")
     tab.press("Edit", "Add")
     expect(tab.card.get_by_label("Post id")).to_have_value(str(LONG))
     tab.card.get_by_label("Speed").select_option("fast")

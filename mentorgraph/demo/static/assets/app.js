@@ -67,6 +67,7 @@ if (setup.title) {
   find("#model").textContent = setup.model ? `The model is ${setup.model}, so you can ask anything.` : scripted;
   if (!setup.model) chat.texts = { promise: "The model is scripted, so pick one of its requests." };
   document.addEventListener("mentor-write", showCases);
+  addEventListener("focus", showCases);
   await showCases();
 }
 

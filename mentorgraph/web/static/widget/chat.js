@@ -7,6 +7,7 @@ import { Session } from "./session.js";
 import { threadsView } from "./threads.js";
 
 const NEAR_END_PIXELS = 48;
+const GAP_PIXELS = 10;
 
 export class MentorChat extends MentorElement {
   #session = new Session(this);
@@ -167,7 +168,9 @@ export class MentorChat extends MentorElement {
 
   #setOpen(/** @type {boolean} */ isOpen) {
     this.toggleAttribute("open", isOpen);
-    this.focusOn(isOpen ? ".composer textarea" : ".launcher");
+    // On a touch screen, the keyboard would cover what there is to read.
+    const inside = matchMedia("(pointer: fine)").matches ? ".composer textarea" : ".scroller";
+    this.focusOn(isOpen ? inside : ".launcher");
   }
 
   get #scroller() {
@@ -189,7 +192,7 @@ export class MentorChat extends MentorElement {
     const isInUse = card?.contains(this.root.activeElement) && this.root.activeElement !== card;
     if (!this.#isFollowing || isInUse) return;
     const isEmpty = !this.#session.thread.messages.length;
-    scroller.scrollTop = isEmpty ? 0 : card ? card.offsetTop - 12 : scroller.scrollHeight;
+    scroller.scrollTop = isEmpty ? 0 : card ? card.offsetTop - GAP_PIXELS : scroller.scrollHeight;
     this.#followedTo = scroller.scrollTop;
   }
 

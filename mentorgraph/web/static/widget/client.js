@@ -93,6 +93,6 @@ export class Client {
     if (response.redirected) throw new Problem("signedOut");
     if (response.ok) return response;
     const { code, detail, retryAfter } = await response.json().catch(() => ({}));
-    throw new Problem(code ?? CODES[response.status] ?? "serverError", detail, retryAfter);
+    throw new Problem(CODES[response.status] ?? code ?? "serverError", detail, retryAfter);
   }
 }

@@ -42,6 +42,12 @@ export class Composer {
       event.key === "Enter" && !event.shiftKey && !event.isComposing && send(event);
     // The second half of a double click on Send would land on Stop.
     const onButton = (/** @type {MouseEvent} */ event) => isRunning && event.detail < 2 && onStop();
+    const onInput = ({ target }) => {
+      const wasBlank = !this.text.trim();
+      this.text = target.value;
+      // Drawing a long conversation again for each key would make typing slow.
+      if (wasBlank !== !this.text.trim()) this.#host.draw();
+    };
     const onPick = ({ target }) => {
       this.set(this.text, [...this.files, ...target.files]);
       target.value = "";
@@ -64,7 +70,7 @@ export class Composer {
         <input type="file" multiple hidden @change=${onPick}>
         <textarea rows="1" dir="auto" enterkeyhint="send" aria-label=${words.say("message")} aria-describedby="warning"
           placeholder=${words.say("placeholder")} .value=${this.text} @keydown=${onKey}
-          @input=${({ target }) => this.set(target.value, this.files)} @paste=${(event) => this.take(event, event.clipboardData)}></textarea>
+          @input=${onInput} @paste=${(event) => this.take(event, event.clipboardData)}></textarea>
         <button class="primary square ${this.isEmpty && !isRunning ? "idle" : ""}" type=${isRunning ? "button" : "submit"} title=${label} aria-label=${label} @click=${onButton}>
           ${icon(isRunning ? "stop" : "send")}
         </button>

@@ -32,9 +32,10 @@ export class Confirmation extends Card {
     const body = html`
       ${isForApprover && first.userMessage ? html`<blockquote dir="auto">${first.userMessage}</blockquote>` : nothing}
       ${this.#own.length > 1 ? this.#selectAll() : nothing}
-      <ul class="entries">${this.interrupts.map((asked) => this.#entry(asked))}</ul>
-      ${this.#isRejecting || this.#ticked.size < this.#own.length ? this.#reasonField() : nothing}`;
-    return this.frame(this.#own.length ? "shield" : "clock", heading, body, this.#buttons(), () => this.#decide());
+      <ul class="entries">${this.interrupts.map((asked) => this.#entry(asked))}</ul>`;
+    const needsReason = this.#isRejecting || this.#ticked.size < this.#own.length;
+    const buttons = html`${needsReason ? this.#reasonField() : nothing}${this.#buttons()}`;
+    return this.frame(this.#own.length ? "shield" : "clock", heading, body, buttons, () => this.#decide());
   }
 
   #selectAll() {

@@ -21,7 +21,7 @@ const PATHS = {
 };
 
 export function icon(/** @type {keyof typeof PATHS} */ name) {
-  return html`<svg class="icon ${name}" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]}></path></svg>`;
+  return html`<svg class="icon" data-name=${name} viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]}></path></svg>`;
 }
 
 /** A button that shows only an icon. */

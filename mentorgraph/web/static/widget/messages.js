@@ -2,6 +2,9 @@
 
 /** @import { Call, Fields, Message } from "./types.js" */
 
+/** A result can be large, and the log is drawn for each piece of streamed text. */
+const outcomes = new WeakMap();
+
 /** The list after one of a run's events. */
 export function withEvent(/** @type {Message[]} */ messages, /** @type {Fields} */ event) {
   const { messageId: id, toolCallId } = event;
@@ -46,7 +49,8 @@ export function callsIn(/** @type {Message[]} */ messages) {
     const call = calls.get(message.toolCallId ?? message.content?.toolCallId);
     if (call && message.role === "activity") call.progress = message.content;
     if (call && message.role === "tool") {
-      call.ended = JSON.parse(message.content);
+      if (!outcomes.has(message)) outcomes.set(message, JSON.parse(message.content));
+      call.ended = outcomes.get(message);
       call.args = call.ended?.args ?? call.args;
     }
   }

@@ -29,6 +29,7 @@ export class Session {
   #client;
   #noteKey;
   #isChosen;
+  #actsUnderWay = 0;
 
   constructor(/** @type {MentorChat} */ host) {
     this.#host = host;
@@ -67,7 +68,7 @@ export class Session {
     }
     if (!thread.trouble) this.#forgetLostConnection();
     // A tool that took this tab to another page still owes its result.
-    if (!thread.running && thread.pageCalls.includes(tabNote("tool") ?? "")) this.#act(async () => {});
+    if (!this.#actsUnderWay && thread.pageCalls.includes(tabNote("tool") ?? "")) this.#act(async () => {});
   }
 
   open(id = newId()) {
@@ -124,6 +125,7 @@ export class Session {
     const [host, thread] = [this.#host, this.thread];
     [this.refusal, this.status] = [null, ""];
     host.showEnd();
+    this.#actsUnderWay++;
     /** @type {Problem | null} */
     let problem = null;
     try {
@@ -139,6 +141,7 @@ export class Session {
     host.tellOthers();
     if (!problem) host.showWhatWaits();
     await host.refresh();
+    this.#actsUnderWay--;
     return problem;
   }
 
@@ -159,7 +162,6 @@ export class Session {
     tabNote(this.#noteKey, id);
     if (id === this.thread.id) return;
     [this.refusal, this.status] = [null, ""];
-    this.log = new Log((file) => this.#download(file));
     this.thread = this.#newThread(id);
   }
 

@@ -67,7 +67,7 @@ export function resultView(/** @type {Words} */ words, /** @type {Json} */ resul
   const rows = result.slice(0, MAX_ROWS);
   const columns = [...new Set(rows.flatMap(Object.keys))];
   const cell = (/** @type {Json} */ value) =>
-    html`<td class=${typeof value === "number" ? "number" : ""}>${value?.length === 0 ? nothing : valueView(words, value ?? null)}</td>`;
+    html`<td class=${typeof value === "number" ? "number" : ""}>${Array.isArray(value) && !value.length ? nothing : valueView(words, value ?? null)}</td>`;
   return frame(html`
     <table>
       <thead><tr>${columns.map((name) => html`<th scope="col">${words.label(name)}</th>`)}</tr></thead>

@@ -61,7 +61,7 @@ export const TEXTS = {
   before: "Before",
   after: "After",
   fromText: "From a result’s text",
-  fromNowhere: "Not from you or your data",
+  fromNowhere: "Source unknown",
   approve: "Approve",
   approveAll: "Approve all {count}",
   approveSome: "Approve {count}, reject {rest}",
