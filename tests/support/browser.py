@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -21,12 +22,15 @@ class Stage:
         if not path:
             pytest.skip("a browser: put chromium on PATH")
         expect.set_options(timeout=20_000)
+        self.run_has_ended = threading.Event()
         self.app, self.url = None, stack.enter_context(serving(self._serve, lifespan="off", interface="asgi3"))
         playwright = stack.enter_context(sync_playwright())
         self._browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-sync"])
 
     async def _serve(self, scope, receive, send):
         await self.app(scope, receive, send)
+        if scope["path"].endswith("/run"):
+            self.run_has_ended.set()
 
     @contextmanager
     def visit(self, app, **options):

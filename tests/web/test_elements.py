@@ -160,7 +160,7 @@ def test_a_second_tab_follows_the_thread_and_the_loser_of_a_race_is_told(stage, 
     assert (desk.closes("C-1"), desk.closes("C-2")) == (1, 1)
 
 
-def test_a_slow_answer_can_be_stopped_and_a_failed_one_tried_again(desk, visit):
+def test_a_slow_answer_can_be_stopped_and_a_failed_one_tried_again(stage, desk, visit):
     is_asked, may_answer = threading.Event(), threading.Event()
     desk.model.add(lambda request: is_asked.set() or (may_answer.wait(PATIENCE) and "Too late."))
     desk.model.add(RuntimeError("down"), "Back again.")
@@ -168,8 +168,10 @@ def test_a_slow_answer_can_be_stopped_and_a_failed_one_tried_again(desk, visit):
     tab.say("Hello")
     expect(tab.button("Stop")).to_be_visible()
     assert is_asked.wait(PATIENCE)
+    stage.run_has_ended.clear()
     tab.press("Stop")
     expect(tab.alert).to_contain_text("no answer yet")
+    assert stage.run_has_ended.wait(PATIENCE / 2), "Stop ends the run on the server too"
     may_answer.set()
     tab.press("Try again")
     expect(tab.alert).to_contain_text("The assistant did not answer.")
