@@ -1,7 +1,6 @@
 """`chat.transcript()`: a stored thread, as the events that its streams gave."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 from fixtures import make_format
@@ -11,7 +10,7 @@ from langgraph.types import interrupt
 from support.desk import CLOSE, CLOSE_2, LIST, THREAD, TO_CASES, Desk
 from support.sql import restore
 
-from mentorgraph import AccessDenied, InvalidInput, Limits, Mentor, ModelError, User, action, agent
+from mentorgraph import AccessDenied, InvalidInput, Mentor, ModelError, User, action, agent
 from mentorgraph.demo.cases import ALEX, SAM
 from mentorgraph.events import Call, CallStarted, Confirmation, Handoff, Remark, Reply, Text, UserMessage, Verdict
 from mentorgraph.graph.state import MESSAGES
@@ -109,8 +108,7 @@ def test_calls_that_were_set_aside_or_have_expired(desk):
     assert list(map(type, page)) == [UserMessage, Handoff, Call, UserMessage, Text, Reply]
     assert (page[2].cause, page[-1].notices) == ("set_aside", reply.notices)
 
-    desk.rebuild(limits=Limits(confirmation_ttl=timedelta(microseconds=1)))
-    desk.pause()
+    desk.rebuild()._app.ledger.amend(desk.pause().call_id, lambda record: replace(record, expires_at=1.0))
     page = desk.chat().transcript()
     assert (page.pending, [call.outcome for call in only(Call, page)]) == (None, ["expired"])
 
