@@ -37,9 +37,9 @@ async def submit(app: App, io: Driver, proposed: CallRecord) -> CallRecord:
     """
     gate = Gate(app.policy, io, proposed.requester)
     try:
-        known = await io.storage(app.ledger.find, proposed.id)
-        _require_same_call(app, proposed, known or proposed)
-        call = await carry_on(app, gate, known or proposed)
+        [known] = await gate.load([proposed])
+        _require_same_call(app, proposed, known)
+        call = await carry_on(app, gate, known)
         _require_same_call(app, proposed, call)  # another worker may have had the key first
     except InvalidInput as error:
         gate.sink.refused(error, gate.user)
@@ -54,6 +54,7 @@ async def carry_on(app: App, gate: Gate, call: CallRecord, later: Sequence[CallR
     """Take a call as far as it may go, and give where it then stands. `later` is as in `Gate.propose`."""
     try:
         with nullcontext() if gate.lease else suppress(ThreadBusy):
+            call, *_ = await gate.load([call, *later])
             was_asked = call.confirmation_id
             if call.status != "reviewing":
                 call = await gate.resume(call, later)

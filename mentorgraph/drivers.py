@@ -93,6 +93,13 @@ class Job(Generic[T]):
 
     future: Future[T]
     cancel: Callable[[], object] | None = None
+    loop: asyncio.AbstractEventLoop | None = None
+
+    def needs_this_thread(self) -> bool:
+        """If so, it cannot get on while this thread waits for it."""
+        with suppress(RuntimeError):
+            return self.loop is asyncio.get_running_loop() and not self.future.done()
+        return False
 
 
 class Driver:
@@ -220,7 +227,7 @@ def start_task(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitable
     call_soon(loop, begin)
     if loop.is_closed():
         cancel()
-    return Job(future, cancel)
+    return Job(future, cancel, loop)
 
 
 def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:

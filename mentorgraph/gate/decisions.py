@@ -136,6 +136,8 @@ def setbacks_before(call: CallRecord, records: Iterable[CallRecord]) -> int:
 
 def _is_setback(record: CallRecord) -> bool:
     """A write that went wrong is one. A call that never ran is one only if a person was shown it."""
+    if record.resolved_by or record.ended_late:  # it once counted, and the count must not fall
+        return True
     if record.confirmation_id:
         return record.has_outcome and record.status != "done"
     return bool(record.version) and record.status in ("failed", "unknown", "running")

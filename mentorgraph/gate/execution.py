@@ -214,10 +214,13 @@ _late: dict[Future[None], Execution] = {}
 def wait_for_late_writes(ledger: Ledger | None = None) -> None:
     """Before a database closes or the process ends, let each write use the time that it has left."""
     for storing, execution in list(_late.items()):
-        if ledger in (None, execution.host.policy.ledger):
-            running = [execution.job.future] if execution.job else []
-            if not wait(running, min(max(execution.seconds_left(), 0), threading.TIMEOUT_MAX)).not_done:
-                wait([storing], _STORING_SECONDS)
+        if ledger not in (None, execution.host.policy.ledger):
+            continue
+        job, seconds = execution.job, min(max(execution.seconds_left(), 0), threading.TIMEOUT_MAX)
+        if job and job.needs_this_thread():
+            log.error("close() cannot wait for %s, which runs on this event loop. Use aclose().", execution.action.name)
+        elif job is None or wait([job.future], seconds).done:
+            wait([storing], _STORING_SECONDS)
 
 
 if hasattr(os, "register_at_fork"):

@@ -37,7 +37,7 @@ class Gate(Hold):
         Gives the calls that were reached: all with an outcome, but for the last if it waits.
         The batch's `later` calls may be put to a person along with that one, and do not run.
         """
-        batch, reached = await self._load([*calls, *later]), list[CallRecord]()
+        batch, reached = await self.load([*calls, *later]), list[CallRecord]()
         for position, call in enumerate(batch[: len(calls)]):
             await self.keep_up()
             if call.has_outcome and call.id not in self.records:  # its proposer could not even read its arguments
@@ -63,7 +63,7 @@ class Gate(Hold):
         ids = [decision.confirmation_id for decision in decided]
         waiting = self.pending if self.lease else await self.io.storage(self.policy.ledger.find_confirmations, ids)
         if waiting:
-            await self._load(waiting)
+            await self.load(waiting)
         known = list(self.records.values())
         changed = decisions.apply_all(decided, known, self.policy, self.now() if known else 0)
         changed = decisions.with_circumstances(changed, known, self.user)
@@ -90,7 +90,7 @@ class Gate(Hold):
 
         A second person's approval still takes effect. The requester's own counts only in the run that it came with.
         """
-        calls = await self._load(calls)
+        calls = await self.load(calls)
         for position, call in enumerate(calls):
             if call.status == "approved" and (call.approver_lists or call.id in self.decided):
                 calls[position] = call = await self.resume(call)

@@ -109,7 +109,7 @@ class Hold:
         self._newly_asked.update(record.id for record in stored if record.status == "pending")
         return stored
 
-    async def _load(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
+    async def load(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
         """Some calls of one batch, each as the ledger has it if it does. The rest of their turn is read too."""
         if self._loaded != (batch := (calls[0].turn_id, calls[0].message_key)):
             stored = await self.io.storage(self.policy.ledger.around, calls)

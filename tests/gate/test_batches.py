@@ -99,6 +99,14 @@ def test_a_write_that_needed_no_confirmation_and_went_wrong_has_the_rest_asked_f
     assert (library.chat.approve(reply.pending.id).text, library.ran) == ("Done.", ["A", "B"])
 
 
+def test_a_setback_that_an_operator_has_settled_does_not_hide_a_later_one(library):
+    library.rebuild(actions=[*library.actions, action(lambda: 1 / 0, name="crash", description="Crash")])
+    b, c = ids(library.chat.approve(library.say([call("crash"), renew("B"), waive(5)]).pending.id).pending)
+    assert library.mentor.approve(FAY, c) == "approved"
+    library.mentor.resolve(library.mentor.audit()[0].id, "done", by=MAX)
+    assert "earlier call" in library.chat.reject(b).pending.warnings[0] and library.ran == []
+
+
 def test_a_change_to_every_call_of_a_batch_takes_one_more_decision_and_not_one_for_each(library):
     first = library.say([*THREE, renew("C")], "Done.").pending
     library.fee = 20

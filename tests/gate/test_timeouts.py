@@ -193,6 +193,23 @@ def test_a_write_whose_event_loop_was_closed_under_it_does_not_read_running_for_
     eventually(lambda: library.audit() == [("unknown",)])
 
 
+async def test_a_sync_close_does_not_wait_for_a_write_on_the_loop_that_it_blocks(library, caplog):
+    release = asyncio.Event()
+
+    @action(requires_confirmation=False)
+    async def hang() -> None:
+        """Hang."""
+        run.cancel()
+        await release.wait()
+
+    library.rebuild(actions=[hang])
+    with pytest.raises(asyncio.CancelledError):
+        await (run := asyncio.create_task(library.mentor.arun(LEE, "hang")))
+    library.mentor.close()
+    assert "Use aclose()" in caplog.text
+    release.set()
+
+
 def test_a_stream_that_is_collected_in_the_middle_of_a_transaction_holds_up_nobody(library):
     library.model.add(call("tag", book="A"), "Tagged.")
     circle = [library.chat.stream("Tag A")]
