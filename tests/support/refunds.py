@@ -63,7 +63,7 @@ class Refunds:
 
     def pay(self, *, user=SAM, thread_id="t", **args):
         pending = self.ask("pay", user=user, thread_id=thread_id, **args)
-        self.model.add("Finished.")
+        self.model.add("Very well.")
         return self.chat(user, thread_id).approve(pending.id)
 
     def say(self, text="Any news?", *, user=SAM, thread_id="t"):
