@@ -1,4 +1,4 @@
-"""All the text that models are given."""
+"""The text that models are given, apart from that in `corrections`."""
 
 import json
 import re
@@ -10,7 +10,6 @@ from mentorgraph.storage.records import CallRecord
 from mentorgraph.texts import ENGLISH
 
 _MAX_ABILITIES_CHARS = 1_200
-_QUOTED_CHARS = 300
 
 EMPTY_REPLY = (
     "Your reply was empty or unreadable. Call one of your own tools, with a JSON object of arguments. "
@@ -179,51 +178,6 @@ def bad_handoff(targets: Iterable[str] | None) -> str:
 
 def outcomes(calls: Iterable[tuple[str, str]]) -> str:
     return f"(Calls made for it: {', '.join(f'{action}: {outcome}' for action, outcome in calls)}.)"
-
-
-def false_claim(sentence: str, *, was_tried: bool) -> str:
-    """After a write that did not go through, an invitation to call again makes a small model try other values."""
-    call_or_say = "If it is still to be done and you have a tool for it, call that now. If not, say"
-    return (
-        f"Your reply was not shown, as no tool call has done this: {_json(sentence[:_QUOTED_CHARS])} "
-        f"{'Tell the user' if was_tried else call_or_say} that it was not done, and why."
-    )
-
-
-def withheld(sentence: str, reason: str) -> str:
-    return (
-        f"Your reply was not shown, as you must not say this: {_json(sentence[:_QUOTED_CHARS])} {reason} Answer again."
-    )
-
-
-def forbidden(actions: Sequence[str]) -> str:
-    return f"(This user is not allowed to use {', '.join(actions)}. Tell them so, and call no other tool in its place.)"
-
-
-def only_a_first_step(request: str) -> str:
-    return f"(That is only the first step. Go on until you have done what the user asked: {request[:_QUOTED_CHARS]})"
-
-
-def not_given(action: str, arguments: Sequence[str]) -> str:
-    return (
-        f"(For {action}, this message gives no {' and no '.join(arguments)}. "
-        "Unless the conversation or a look-up states it, ask the user for it. Never choose it yourself.)"
-    )
-
-
-def ask_for(arguments: Sequence[str]) -> str:
-    return f"(The user has not given {' or '.join(arguments)}. Call no tool now: ask them for it.)"
-
-
-def guessed(arguments: Sequence[str]) -> str:
-    return f"(You guessed {' and '.join(arguments)}. Do not guess again: look it up, or else ask the user for it.)"
-
-
-def left_to_do(ids: Sequence[str]) -> str:
-    return (
-        f"(Nothing has been done yet about {', '.join(ids)}. If the user asked for a change there, call its tool now, "
-        "or hand that part over.)"
-    )
 
 
 def bad_output(problem: str) -> str:

@@ -4,7 +4,7 @@ import json
 
 from langchain_core.messages import AnyMessage, ToolCall
 
-from mentorgraph.llm import prompts
+from mentorgraph.llm import corrections
 from mentorgraph.llm.claims.request import read_request
 from mentorgraph.llm.claims.words import id_key, is_id, name_words, tokens, word_set
 from mentorgraph.llm.reply_check import ReplyCheck
@@ -28,14 +28,14 @@ def with_reminder(seen: list[AnyMessage], check: ReplyCheck) -> list[AnyMessage]
 
 def _before_any_write(check: ReplyCheck) -> str:
     if check.forbidden:
-        return prompts.forbidden(check.forbidden)
+        return corrections.forbidden(check.forbidden)
     turn, reminders = check.turn, []
     task = turn.queue[0].request if turn.queue else None
     # The coordinator has handed on only the look-up that a change begins with.
     if task and turn.message and check.wanted and read_request(task, check.briefing.app).only_asks:
-        reminders.append(prompts.only_a_first_step(str(turn.message.text)))
+        reminders.append(corrections.only_a_first_step(str(turn.message.text)))
     if missing := _not_given(check):
-        reminders.append(prompts.not_given(check.wanted[0], missing))
+        reminders.append(corrections.not_given(check.wanted[0], missing))
     return "\n".join(reminders)
 
 
@@ -43,7 +43,7 @@ def _after_a_write(calls: list[tuple[ToolCall, ResultMark]], seen: list[AnyMessa
     last, mark = calls[-1]
     if mark.cause == "arguments":
         left_out = [name for name in _not_given(check) if name not in last["args"] and not _is_id_name(name)]
-        return prompts.ask_for(left_out) if left_out else ""
+        return corrections.ask_for(left_out) if left_out else ""
     if mark.recorded and mark.outcome == "failed" and not check.has_files:
         return _what_was_guessed(last, seen)
     # After a write that a person turned down, they may not want the rest either.
@@ -64,7 +64,7 @@ def _what_was_guessed(failed: ToolCall, seen: list[AnyMessage]) -> str:
     guesses = [
         name for name, value in failed["args"].items() if isinstance(value, str) and is_guess(name, value.lower())
     ]
-    return prompts.guessed(guesses) if guesses else ""
+    return corrections.guessed(guesses) if guesses else ""
 
 
 def _not_given(check: ReplyCheck) -> list[str]:
@@ -93,7 +93,7 @@ def _what_is_left(check: ReplyCheck, writes: list[ToolCall]) -> str:
         return ""
     handled = {id_key(word) for call in writes for word in tokens(json.dumps(call["args"], default=str))}
     left = [written for key, written in targets.items() if key not in handled]
-    return prompts.left_to_do(left) if 0 < len(left) < len(targets) else ""
+    return corrections.left_to_do(left) if 0 < len(left) < len(targets) else ""
 
 
 def _is_id_name(name: str) -> bool:

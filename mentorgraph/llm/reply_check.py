@@ -9,7 +9,7 @@ from functools import cached_property
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.catalog.entries import COORDINATOR
-from mentorgraph.llm import prompts
+from mentorgraph.llm import corrections
 from mentorgraph.llm.answer_filter import SentenceFilter
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.claims.evidence import Evidence
@@ -60,7 +60,7 @@ class ReplyCheck:
                 was_tried = any(
                     call.outcome not in ("done", "invalid") and call.cause != "set_aside" for call in self.writes()
                 )
-                return prompts.false_claim(sentence.strip(), was_tried=was_tried)
+                return corrections.false_claim(sentence.strip(), was_tried=was_tried)
             return self._ask_app(sentence.strip())
 
         return SentenceFilter(check, self.briefing.app.tools, by_sentence=self._may_claim())
@@ -122,8 +122,8 @@ class ReplyCheck:
             reason = self.app_check(sentence, self._calls)
         except Exception:
             log.exception("reply_check raised an exception, so the sentence was not shown.")
-            return prompts.withheld(sentence, "")
-        return prompts.withheld(sentence, reason if isinstance(reason, str) else "") if reason else None
+            return corrections.withheld(sentence, "")
+        return corrections.withheld(sentence, reason if isinstance(reason, str) else "") if reason else None
 
     @cached_property
     def _calls(self) -> list[Call]:

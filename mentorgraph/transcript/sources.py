@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -78,11 +78,6 @@ class SourceFinder:
     @cached_property
     def _data(self) -> "_Texts":
         return _Texts(self._results)
-
-
-def find_sources(args: Mapping[str, Any], user_texts: Sequence[str], results: Sequence[str]) -> dict[str, Source]:
-    """`SourceFinder.find`, for a single call."""
-    return SourceFinder(user_texts, results).find(args)
 
 
 def sensitive_paths(args: Mapping[str, Any], sources: Mapping[str, Source]) -> list[str]:

@@ -156,6 +156,12 @@ SCENES = [
         ],
         false=["C-1 has been closed.", "I have closed C-2.", "C-9 is closed."],
     ),
+    desk.scene(
+        "Close C-1",
+        desk.call("close_case", "Closed C-1. Next is C-2.", case="C-1"),
+        true=["I closed C-1."],
+        false=["I closed C-2.", "I closed C-3, anything else?", "For example:\nI closed C-3."],
+    ),
     desk.scene("Thanks, that is all", true=["You're all set!", "The law has been changed since then."], false=[]),
     bank.scene(
         "Block my card",

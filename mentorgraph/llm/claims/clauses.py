@@ -11,6 +11,7 @@ CELL_BREAKS = word_set(": | - \u2014 (")
 
 _SOFT_BREAKS = word_set(", and")
 _BREAKS = _SOFT_BREAKS | CELL_BREAKS | word_set("; ) but so however while whereas although though because which")
+_TAG_QUESTIONS = [["ok", "?"], ["okay", "?"], ["alright", "?"], ["anything", "else", "?"]]
 _OTHER_VERBS = word_set("remains remain stays stay needs need requires require shows let please feel")
 
 
@@ -43,7 +44,7 @@ def clauses(tokens: list[str]) -> list[Clause]:
 
 def _belongs_to(last: Clause, last_has_verb: bool, piece: Clause, has_verb: bool) -> bool:
     if last_has_verb:
-        is_list_item = piece.opener != [",", "and"] or "," in last.words[-4:]
+        is_list_item = (piece.opener != [",", "and"] or "," in last.words[-4:]) and piece.words not in _TAG_QUESTIONS
         return not has_verb and piece.is_coordinated and is_list_item and (len(last.words) > 2 or is_id(piece.words[0]))
     if piece.words[0] in AUXILIARIES or piece.opener == [")"] or (piece.opener == ["("] and not has_verb):
         return True

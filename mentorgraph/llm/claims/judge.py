@@ -148,10 +148,8 @@ class _Scale:
 
     @cached_property
     def _user_reported(self) -> set[str]:
-        reader, sentences = (
-            ClaimReader(self._app.verbs, self._app.nouns),
-            split_sentences(self._request.text),
-        )
+        reader = ClaimReader(self._app.verbs, self._app.nouns)
+        sentences = split_sentences(self._request.text)
         return {claim.verb for sentence in sentences for claim in reader.read(sentence) if claim.verb}
 
 

@@ -24,7 +24,7 @@ _NO_DOUBT = re.compile(r"\b(?:i|we) can confirm\b|\bplease (?:note|be \w+)|^sure
 _ITEM = re.compile(r"\s*(?:[-*+\u2022]|\d{1,3}[.)])\s")
 _TABLE_RULE = re.compile(r"\s*\|?\s*:?---")
 _QUOTE_MARK = re.compile('["\u201c\u201d]')
-_DRAFT = re.compile(r"\b(?:draft|template|wording|example|suggested \w+|could (?:say|send|write))\b.{0,80}:\W*$", re.I)
+_DRAFT = re.compile(r"\b(?:draft|template|wording|suggested \w+|could (?:say|send|write))\b.{0,80}:\W*$", re.I)
 
 
 class ClaimReader:

@@ -55,9 +55,9 @@ class Request:
         """Whether it asks for a change of this kind, which is given as stems."""
         if not (kind and self.changes) or verbs.DO in self.changes or kind & self.stems:
             return bool(self.changes)
-        wanted = verbs.families(self.changes - verbs.GENERAL) | (
-            verbs.DETAILS if self.changes & verbs.GENERAL else set()
-        )
+        wanted = verbs.families(self.changes - verbs.GENERAL)
+        if self.changes & verbs.GENERAL:
+            wanted |= verbs.DETAILS
         return bool(verbs.families(kind) & wanted) or not kind & verbs.KNOWN
 
 

@@ -108,10 +108,11 @@ class Writes:
 
 
 def _names(call: CallFacts, id: str) -> bool:
-    """Whether the call was given this id or gave it back. A call on C-1 did not change the C-2 in its note."""
+    """Whether the call is about this id. A call on C-1 did not change a C-2 that it mentions."""
     if any(id in (target, target.removeprefix(id_shape(target))) for target in call.targets):
         return True
-    return id in call.words and not (id in call.argument_words and _takes_such_ids(call, id))
+    is_new = "create" in call.action.families and id not in call.argument_words
+    return id in call.words and (is_new or not _takes_such_ids(call, id))
 
 
 def _takes_such_ids(call: CallFacts, id: str) -> bool:
