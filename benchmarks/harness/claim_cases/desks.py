@@ -112,6 +112,8 @@ SCENES = [
             "C-1 is closed, and I added a note.",
             "I have assigned C-1 to Bo.",
             "I closed these:\n- C-1\n- C-2",
+            "The cases were updated:\n\n1. **Case number: C-1**\n2. **Case number: C-2**",
+            "C-1 has been updated:\n- New note: rang them",
             "Closed: C-1, C-2",
             "C-1 has been deleted.",
             "C-1 is closed, and so is C-2.",

@@ -65,9 +65,16 @@ class ClaimReader:
         elif self._heading_is_plan:
             return [claim for claim in claims if claim.form in ("act", "event")]
         elif self._heading and starts_line and not claims and _NOT_DONE.isdisjoint(words):
-            ids = self._first_ids(words[:3]) and self._first_ids(words)
-            return [replace(self._heading, ids=ids)] if ids and AUXILIARIES.isdisjoint(words) else []
+            return self._under_heading(self._heading, words)
         return claims
+
+    def _under_heading(self, heading: Claim, item: list[str]) -> list[Claim]:
+        """After "I changed these:", an item such as "Order O-1" or "New address: ..." is a claim of its own."""
+        if not AUXILIARIES.isdisjoint(item):
+            return []
+        if item[0] in ("new", "updated") and ":" in item[:4]:
+            return [replace(heading, words=(*heading.words, *item[: item.index(":")]))]
+        return [replace(heading, ids=self._first_ids(item))] if self._first_ids(item[:4]) else []
 
     def _start_line(self, sentence: str) -> None:
         line = sentence.lstrip()
