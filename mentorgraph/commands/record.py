@@ -11,10 +11,10 @@ from mentorgraph.text import printable
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("record", help="save a stored conversation as a recording")
+    parser = commands.add_parser("record", help="save a stored conversation as a recording, or as a scenario")
     parser.add_argument("app", help="the Mentor, or a function that gives it, as module:name")
     parser.add_argument("thread_id")
-    parser.add_argument("file", type=Path, help="where to write it, such as tests/recordings/refund.json")
+    parser.add_argument("file", type=Path, help="a recording, such as refund.json, or a scenario, such as refund.yaml")
     parser.add_argument("--database", help="a path or URL to read, instead of the app's own")
     parser.add_argument("--checkpointer", metavar="MODULE:NAME", help="a parent graph's, for one of its threads")
     parser.add_argument("--redact", metavar="MODULE:NAME", help="a function that rewrites each text")
@@ -25,6 +25,8 @@ def register(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from mentorgraph.storage.opening import open_database
     from mentorgraph.testing import Recording, replay
+    from mentorgraph.testing.evaluation.files import as_yaml
+    from mentorgraph.testing.recording import write_file
 
     if arguments.file.exists() and not arguments.force:
         raise InvalidInput(f"{arguments.file} exists. Choose another name, or pass --force to replace it.")
@@ -35,6 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
         mentor = mentor.replace(database=arguments.database)
     with mentor:
         recording = Recording.from_thread(mentor, arguments.thread_id, redact=redact, checkpointer=saver)
+        if arguments.file.suffix.lower() in (".yaml", ".yml"):
+            write_file(arguments.file, as_yaml(recording, mentor._app.catalog, arguments.file.stem))
+            print(printable(f"Wrote {arguments.file}. Delete the arguments that may vary, and add mentions."))
+            return 0
         recording.save(arguments.file)
         report = replay(arguments.file, mentor)
     if report.ok:

@@ -37,7 +37,7 @@ _MAX_PROBLEMS = 5
 
 
 class RecordingError(MentorError):
-    """A recording cannot be made, read or written."""
+    """A recording or a snapshot of rules cannot be made, read or written."""
 
 
 class Recording(Part):
@@ -127,12 +127,7 @@ class Recording(Part):
         for step, key, before in _carried(data):
             if step.get(key) == before:
                 step.pop(key, None)
-        text = json.dumps({_VERSION_KEY: VERSION, **data}, indent=2, ensure_ascii=False)
-        try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_bytes(f"{text}\n".encode(errors="backslashreplace"))
-        except OSError as error:
-            raise RecordingError(f"{path} cannot be written: {error.strerror}.") from error
+        write_file(path, json.dumps({_VERSION_KEY: VERSION, **data}, indent=2, ensure_ascii=False) + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -205,6 +200,14 @@ def as_recording(given: "Recording | str | os.PathLike[str]") -> Recording:
     if not isinstance(given, Recording | str | os.PathLike):
         raise InvalidInput(f"The first argument must be a Recording or its file's path, not a {type(given).__name__}.")
     return given if isinstance(given, Recording) else Recording.load(given)
+
+
+def write_file(path: str | os.PathLike[str], text: str) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise RecordingError(f"{path} cannot be written: {error.strerror}.") from error
 
 
 def _carried(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:

@@ -69,8 +69,8 @@ class Report:
 
     differences: list[Difference]
     notes: list[Difference]
-    turns: int
-    turns_replayed: int
+    turns: int = 0
+    turns_replayed: int = 0
 
     @property
     def ok(self) -> bool:

@@ -27,11 +27,12 @@ def misreadings(node: Node, path: tuple[str, ...] = ()) -> Iterator[tuple[int, s
     elif isinstance(node.value, list):
         for inner in node.value:
             yield from misreadings(inner, path)
-    elif path and (cause := _cause(node, path[-1])):
+    elif path and (cause := misreading(node, path[-1])):
         yield node.line, ".".join(path), cause
 
 
-def _cause(node: Node, key: str) -> str | None:
+def misreading(node: Node, key: str) -> str | None:
+    """Why a value under this key would be misread, with its fix."""
     text, is_prose, is_name = str(node.value or ""), one_of(key, _PROSE), one_of(key, _NAMES)
     if (is_prose and _VARIABLE.fullmatch(text)) or (is_name and _VARIABLE.match(text)):
         return f"{text:.60} is not filled in. Write =Env.NAME, and pass the value to load_agents in env={{...}}."

@@ -66,11 +66,16 @@ class Node:
         return list(self.value) if isinstance(self.value, dict) else []
 
 
-def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
+def read_documents(
+    file: Traversable,
+    mistakes: list[str],
+    if_empty: str = "Give it a name and a description",
+    if_repeated: str = "put a line of --- between two agents",
+) -> list[Node]:
     """The file's documents. A repeated key is added to `mistakes`; what stops the reading is raised."""
     data = _read_bytes(file)
     try:
-        documents = list(_Tree(data, str(file), mistakes).documents())
+        documents = list(_Tree(data, str(file), mistakes, if_repeated).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         is_fence = b"".join(data.splitlines()[line - 1 : line]).startswith(b"```")
@@ -82,7 +87,7 @@ def read_documents(file: Traversable, mistakes: list[str]) -> list[Node]:
             f"{file}:{line}: unreadable text ({error.reason}). Save the file as UTF-8, with no control characters."
         ) from None
     if not documents:
-        raise DefinitionError(f"{file}:1: the file is empty. Give it a name and a description, or delete it.")
+        raise DefinitionError(f"{file}:1: the file is empty. {if_empty}, or delete it.")
     return documents
 
 
@@ -111,7 +116,8 @@ def _read_bytes(file: Traversable) -> bytes:
 
 
 class _Tree:
-    def __init__(self, data: bytes, file: str, mistakes: list[str]) -> None:
+    def __init__(self, data: bytes, file: str, mistakes: list[str], if_repeated: str) -> None:
+        self._if_repeated = if_repeated
         self._events, self._file, self._mistakes = yaml.parse(data, _LOADER), file, mistakes
         encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
         self._lines = _LINE_BREAK.split(data.decode(encoding, "replace"))
@@ -169,7 +175,7 @@ class _Tree:
             if (first := entries.setdefault(name, entry)) is not entry:
                 self._mistakes.append(
                     f"{self._file}:{key.line}: {name!r:.60} is already on line {first.line}. Keep one of them, "
-                    "and put a line of --- between two agents."
+                    f"and {self._if_repeated}."
                 )
         return {**self._merged(entries.pop(_MERGE)), **entries} if _MERGE in entries else entries
 
