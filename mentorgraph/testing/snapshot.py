@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.testing.recording import RecordingError, write_file
@@ -25,22 +25,22 @@ class _ActionRules(Part):
     """A file leaves out what is off, so that what it shows is what protects the action."""
 
     read_only: bool = False
-    required_roles: list[list[str]] = []
+    required_roles: list[list[str]] = Field(default_factory=list)
     needs_user: bool = False
     requires_confirmation: bool = False
-    approver_roles: list[str] = []
+    approver_roles: list[str] = Field(default_factory=list)
     reviewed_by: str | None = None
     check: int = 0
     untrusted: bool = False
     show_result: bool = False
     timeout: float | None = None
-    arguments: Json = {}
+    arguments: Json = Field(default_factory=dict)
 
 
 class _AgentRules(Part):
-    required_roles: list[str] = []
-    members: list[str] = []
-    actions: dict[str, _ActionRules] = {}
+    required_roles: list[str] = Field(default_factory=list)
+    members: list[str] = Field(default_factory=list)
+    actions: dict[str, _ActionRules] = Field(default_factory=dict)
 
 
 class _Snapshot(Part):
@@ -146,9 +146,10 @@ def _changes(before: dict[str, _AgentRules], today: dict[str, _AgentRules]) -> I
 
 def _fields(where: str, before: Json, today: Json) -> Iterator[tuple[Difference, bool]]:
     for key in before:
-        for path, old, new, is_addition in changes(key, before[key], today[key]):
+        for path, old, new, _ in changes(key, before[key], today[key]):
             if key == "arguments":  # a write's new argument is a new power, as a new write is
-                is_weaker = not today["read_only"] if is_addition else _accepts_more(path.rpartition(".")[2], old, new)
+                is_new = old is ABSENT and isinstance(new, dict)
+                is_weaker = not today["read_only"] if is_new else _accepts_more(path.rpartition(".")[2], old, new)
             else:
                 is_weaker = _is_weaker(key, old, new)
             summary = f"{path} {'is weaker' if is_weaker and old is not ABSENT else 'changed'}"

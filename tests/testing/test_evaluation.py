@@ -102,7 +102,7 @@ def test_the_figures_and_a_failing_model_call(run):
     frame = pandas.DataFrame(report.rows)
     assert frame.groupby("scenario").passed.sum().to_dict() == {"steady": 4, "shaky": 2}
     assert (frame.input_tokens.sum(), frame.model_calls.sum(), report.summary[0]["errors"]) == (180, 8, 1)
-    assert "FAILED shaky (1 of 4)\n  turn 1: ModelError: The model call failed: down" in str(report)
+    assert "FAILED shaky, in 1 of 4\n  turn 1: ModelError: The model call failed: down" in str(report)
     with pytest.raises(InvalidInput, match="which is 4"):
         report.pass_k(5)
 

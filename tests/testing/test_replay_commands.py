@@ -143,7 +143,7 @@ def test_a_stored_thread_becomes_a_scenario_whose_pass_rate_sets_the_exit_code(p
         )
         == 0
     )
-    assert "FAILED shop_app:unable: cancel (2 of 2)" in capsys.readouterr().out
+    assert "FAILED shop_app:unable: cancel, in 2 of 2" in capsys.readouterr().out
     assert [row["passed"] for row in json.loads((project / "out.json").read_text())["rows"]] == [True] * 2 + [False] * 2
     assert [main(["eval", "shop_app:unable", "cancel.yaml", "--threshold", least]) for least in ("0.5", "0")] == [1, 0]
 

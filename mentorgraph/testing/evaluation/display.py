@@ -74,7 +74,7 @@ def _distinct(failures: Sequence[Trial]) -> list[tuple[Trial, int]]:
 
 
 def _heading(trial: Trial, count: int, summary: Summary) -> str:
-    return f"{f'{trial.mentor}: ' if summary[1:] else ''}{trial.scenario} ({count} of {summary[0]['k']})"
+    return f"{f'{trial.mentor}: ' if summary[1:] else ''}{trial.scenario}, in {count} of {summary[0]['k']}"
 
 
 def _more(distinct: Sequence[object]) -> str:

@@ -95,9 +95,9 @@ class _Plan:
         if not self._candidates:
             raise InvalidInput("There is no mentor to evaluate. Give at least one.")
         self._scenarios = {scenario.name: scenario for scenario in read_scenarios(scenarios)}
-        # A function's first mentor is kept for its first run.
-        self._unused = {name: _built(candidate) for name, candidate in self._candidates.items()}
-        catalogs = [built._app.catalog for built in self._unused.values()]
+        self._first = {name: _built(candidate) for name, candidate in self._candidates.items()}
+        self._unused = dict(self._first)
+        catalogs = [built._app.catalog for built in self._first.values()]
         refuse([mistake for scenario in self._scenarios.values() for mistake in scenario.unknown_names(catalogs)])
         self.concurrency = options.get("concurrency") or (1 if self._runs_share_state() else _CONCURRENCY)
         self.trials = [
@@ -115,11 +115,11 @@ class _Plan:
         candidate, scenario = self._candidates[trial.mentor], self._scenarios[trial.scenario]
         mentor = self._unused.pop(trial.mentor, None) or _built(candidate)
         await run_trial(io, mentor._app, scenario, trial, real_actions=self._options.get("real_actions", False))
-        if mentor is not candidate:
+        if mentor is not self._first[trial.mentor]:  # a function may give that one each time, and its owner closes it
             await io.storage(mentor.close)
 
     def _runs_share_state(self) -> bool:
-        agents = (agent for built in self._unused.values() for agent in built._app.catalog.agents.values())
+        agents = (agent for built in self._first.values() for agent in built._app.catalog.agents.values())
         is_scripted = any(isinstance(model, ScriptedModel) for agent in agents for model, _ in unwrapped(agent.model))
         is_shared = any(isinstance(candidate, Mentor) for candidate in self._candidates.values())
         return is_scripted or (is_shared and self._options.get("real_actions", False))

@@ -55,7 +55,7 @@ class ScenarioUser(Section):
     never_blank: ClassVar[frozenset[str]] = frozenset({"roles"})
 
     id: Text
-    roles: Annotated[list[Text], BeforeValidator(_listed)] = []
+    roles: Annotated[list[Text], BeforeValidator(_listed)] = Field(default_factory=list)
     name: str | None = None
     tenant: str | None = None
     data: Any = None
@@ -83,7 +83,7 @@ class ExpectedWrite(Section):
     never_blank: ClassVar[frozenset[str]] = frozenset({"args"})
 
     action: Text
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -97,13 +97,13 @@ class ScenarioTurn(Section):
 
     say: Text
     context: dict[str, Any] | None = None
-    decline: Actions = []
-    answers: list[Any] = []
-    writes: Annotated[list[ExpectedWrite], BeforeValidator(_listed)] = []
-    refused: Actions = []
+    decline: Actions = Field(default_factory=list)
+    answers: list[Any] = Field(default_factory=list)
+    writes: Annotated[list[ExpectedWrite], BeforeValidator(_listed)] = Field(default_factory=list)
+    refused: Actions = Field(default_factory=list)
     agent: Text = ""
-    mentions: Phrases = []
-    omits: Phrases = []
+    mentions: Phrases = Field(default_factory=list)
+    omits: Phrases = Field(default_factory=list)
     check: Annotated[InstanceOf[Callable], BeforeValidator(_imported)] = Field(default=None)  # type: ignore[type-arg, assignment]
 
     @model_validator(mode="before")
@@ -125,7 +125,7 @@ class Scenario(Section):
     name: Text
     user: ScenarioUser | None
     turns: Annotated[list[ScenarioTurn], BeforeValidator(_listed), Field(min_length=1)]
-    results: dict[str, Any] = {}
+    results: dict[str, Any] = Field(default_factory=dict)
     _locate: Callable[[Path], str] = PrivateAttr()
 
     def located_by(self, locate: Callable[[Path], str]) -> "Scenario":

@@ -122,7 +122,9 @@ class _Turn:
                 reply = await self._run(Answer(reply.question.id, answers.pop(0)))
             elif reply.pending:
                 reply = await self._run(Decisions(list(map(self._decision, reply.pending.batch))))
-        if reply.pending or reply.question:
+            else:
+                break
+        else:
             return [f"a person was asked more than {_MAX_PAUSES} times"]
         calls, actions = list(self.calls.values()), app.catalog.actions
         writes = [call for call in calls if call.outcome in _MAY_HAVE_RUN and not actions[call.action].read_only]
