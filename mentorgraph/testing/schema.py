@@ -134,7 +134,7 @@ class RecordedCall(Part):
 
     @property
     def confirmations(self) -> list[tuple[Asked, Checked]]:
-        """Who was asked and what they were shown, less what an earlier call of the batch outdated unanswered."""
+        """Who was asked and what they were shown, less what was outdated or refused before anyone had answered."""
         found, checked, is_open = list[tuple[Asked, Checked]](), Checked(check="pass"), False
         for event in self.trail:
             if isinstance(event, Checked):
@@ -143,7 +143,7 @@ class RecordedCall(Part):
             if isinstance(event, Asked):
                 found[len(found) - is_open :] = [(event, checked)]
             is_open = isinstance(event, Asked)
-        return found
+        return found[:-1] if is_open and not self.was_left else found
 
     @property
     def decisions(self) -> list[Decided]:

@@ -49,7 +49,7 @@ def summaries(report):
 
 
 @pytest.mark.parametrize("real_actions", [False, True])
-@pytest.mark.parametrize("name", ["edit", "several_writes", "set_aside_and_long_result"])
+@pytest.mark.parametrize("name", ["edit", "several_writes", "set_aside_and_long_result", "role_lost_in_a_batch"])
 def test_a_recording_of_format_1_passes_unchanged(request, name, real_actions):
     file, shop = (
         Path(request.path.parents[1], "fixtures", "recordings-1", f"{name}.json"),
