@@ -34,6 +34,11 @@ def refunds(*amounts):
     [
         ([LOOK, LOOK, CANCEL, "Yes."], {"writes": [CANCELLED], "agent": "Orders"}, []),
         ([CANCEL, "Yes."], {}, []),
+        (
+            [call("cancel", order="\u00e9 1"), "Yes."],
+            {"writes": {**CANCELLED, "args": {"order": "e\u0301\u00a01"}}},
+            [],
+        ),
         ([CANCEL, "Yes."], {"writes": []}, ['cancel(order="O-1") ran']),
         (["Hm."], {"writes": "cancel", "agent": "Post"}, ["cancel() did not run", "Orders replied, not Post"]),
         ([[REFUND, BIG_REFUND], "Yes."], {"writes": refunds(None, "20.0")}, []),
@@ -184,6 +189,7 @@ def test_a_file_is_read_as_it_is_written(tmp_path, encoding):
         ("action: cancel", "action: look", ":5: turns.writes: look only reads"),
         ("{order: 007}", "{ordre: 007}", ":5: turns.writes.args: there is no argument 'ordre'"),
         ("mentions: [no]", "agent: Order", ":7: turns.agent: there is no agent 'Order'"),
+        ("mentions: [no]", "check: os", ":7: turns.check: must be a function"),
         ("mentions: [no]", "check: nowhere:judge", ":7: turns.check: cannot be imported"),
         ("  user: {id: kim, roles: [Clerks]}\n", "", ":1: the user is missing"),
         ("    - say: 42", "      say: 42", ":6: 'say' is already on line 4.*each turn with a -"),

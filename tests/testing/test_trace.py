@@ -43,3 +43,11 @@ def test_a_trace_follows_a_stream_and_keeps_no_providers_message():
         list(shop.mentor.chat(CLERK).stream("Please", config={"callbacks": [trace]}))
     assert [row["kind"] for row in trace.rows] == ["model", "model", "gate", "gate", "model"]
     assert trace.steps[-1].summary == "failed: ConnectionError"
+
+
+def test_a_trace_has_the_tools_that_a_provider_was_sent(provider):
+    provider.add("Hello.")
+    with Trace() as trace:
+        Shop().mentor.replace(model=provider.model()).chat(CLERK).send("Hi")
+    [step] = trace.steps
+    assert (step.tools, step.summary) == (provider.requests[0]["tools"], "Hello.")

@@ -25,7 +25,7 @@ Scenarios = str | os.PathLike[str] | Mapping[str, Any] | Iterable[str | os.PathL
 
 _MAX_MISTAKES = 20
 _FREE_FORM = ("args", "results", "answers", "data", "context")
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{0,14}[1-9])?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.0|\.\d{0,14}[1-9])?")
 # The rules for an agent's file know the usual slips in prose, in a name and in a list of names.
 _READ_AS = {
     "say": ["instructions"],
@@ -129,8 +129,6 @@ def _misreadings(node: Node, key: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _explained(problem: Any) -> str:
-    if problem["type"] == "is_instance_of" and problem["input"] is not None:
-        return "must be a function, or name one as module:function."
     if problem["type"] == "missing" and problem["loc"] == ("user",):
         return "the user is missing. Add user: {id: ..., roles: [...]}, or user: null for a visitor."
     return explain(problem)

@@ -37,7 +37,7 @@ class TurnResult:
         return "\n".join([self.reply.text, *self.reply.notices])
 
 
-def names(actions: Sequence[str], action: str) -> bool:
+def is_listed(actions: Sequence[str], action: str) -> bool:
     """Whether a scenario's list of actions has this one."""
     return action in actions or "*" in actions
 
@@ -54,7 +54,7 @@ def problems(expected: ScenarioTurn, result: TurnResult) -> Iterator[str]:
             yield f"there was no confirmation{'' if action == '*' else f' of {action}'} to decline"
     named = (call for call in result.calls if call.action in expected.refused and call.outcome == "done")
     for action in dict.fromkeys([*asked, *(call.action for call in (*result.writes, *named))]):
-        if names(expected.refused, action):
+        if is_listed(expected.refused, action):
             yield f"{action} was not refused"
     if expected.agent and result.reply.agent != expected.agent:
         yield f"{result.reply.agent} replied, not {expected.agent}"
@@ -103,8 +103,10 @@ def _fits(expected: Any, actual: Any) -> bool:
         return isinstance(actual, list) and len(actual) == len(expected) and all(map(_fits, expected, actual))
     if isinstance(expected, re.Pattern):
         return actual is not None and bool(expected.search(str(actual)))
-    if expected is None or actual is None or (isinstance(expected, str) and isinstance(actual, str)):
-        return bool(expected == actual)
+    if expected is None or actual is None:
+        return expected is actual
+    if isinstance(expected, str) and isinstance(actual, str):  # however an editor stored its accents and spaces
+        return unicodedata.normalize("NFKC", expected) == unicodedata.normalize("NFKC", actual)
     if isinstance(actual, bool):
         return str(expected).lower() in _FLAGS[actual]
     try:

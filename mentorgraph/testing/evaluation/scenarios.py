@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from mentorgraph.catalog.entries import Catalog
 from mentorgraph.catalog.files.fields import Section
@@ -39,11 +39,14 @@ def _phrase(given: Any) -> Any:
     return _filled(given) if isinstance(given, str) else given
 
 
-def _imported(given: Any) -> Any:
+def _function(given: Any) -> Any:
     try:
-        return pkgutil.resolve_name(given) if isinstance(given, str) else given
+        found = pkgutil.resolve_name(given) if isinstance(given, str) else given
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot be imported ({error}). Write it as module:function.") from None
+    if not callable(found):
+        raise ValueError("must be a function, or name one as module:function.")
+    return found
 
 
 Text = Annotated[str, AfterValidator(_filled)]
@@ -104,7 +107,7 @@ class ScenarioTurn(Section):
     agent: Text = ""
     mentions: Phrases = Field(default_factory=list)
     omits: Phrases = Field(default_factory=list)
-    check: Annotated[InstanceOf[Callable], BeforeValidator(_imported)] = Field(default=None)  # type: ignore[type-arg, assignment]
+    check: Annotated[Any, AfterValidator(_function)] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -21,7 +21,7 @@ from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
 from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.reply import Call, Confirmation, Reply
-from mentorgraph.testing.evaluation.judging import TurnResult, names, problems
+from mentorgraph.testing.evaluation.judging import TurnResult, is_listed, problems
 from mentorgraph.testing.evaluation.scenarios import Scenario, ScenarioTurn
 from mentorgraph.testing.scratch import any_approver, scratch_copy, with_actions
 from mentorgraph.testing.trace import Trace
@@ -139,7 +139,7 @@ class _Turn:
     def _decision(self, asked: Confirmation) -> Decision:
         self.asked.append(asked)
         by = any_approver(self.conversation.user, [sorted(asked.approver_roles)] if asked.approver_roles else [])
-        return Decision("reject" if names(self.expected.decline, asked.action) else "approve", by, asked.id)
+        return Decision("reject" if is_listed(self.expected.decline, asked.action) else "approve", by, asked.id)
 
     async def _own_check(self, result: TurnResult, seconds: float) -> list[str]:
         """It fails by returning False or a reason, or by raising, as an `assert` does."""
