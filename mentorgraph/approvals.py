@@ -6,16 +6,16 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from mentorgraph.conversation import Conversation
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.conversation.running import Conversation
 from mentorgraph.direct import carry_on, run_directly
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import AccessDenied, DefinitionError, InvalidInput, MentorError, ModelError
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision, Ids
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.host_code import Host
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.pauses.resumes import Decisions
+from mentorgraph.hosting.resumes import Decisions
 from mentorgraph.reply import Confirmation, RunResult, Status, batched
 from mentorgraph.storage.ledger import in_batches
 from mentorgraph.storage.records import NO_THREAD, CallRecord

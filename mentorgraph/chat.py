@@ -9,16 +9,16 @@ from typing import Any, Unpack
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from mentorgraph.chat_inputs import Args, StreamOptions, read_answer, read_input
-from mentorgraph.conversation import Config, Conversation, Input
-from mentorgraph.drivers import ASYNC, SYNC, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, complete
+from mentorgraph.conversation.inputs import Args, StreamOptions, read_answer, read_input
+from mentorgraph.conversation.reading import MAX_PAGE_TURNS, PAGE_TURNS, ThreadReader
+from mentorgraph.conversation.running import Config, Conversation, Input
 from mentorgraph.errors import InvalidInput
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Ids, from_ids
 from mentorgraph.graph.hosts.guarded import GuardedGraph
+from mentorgraph.hosting.resumes import Decisions
 from mentorgraph.markup.tags import page
-from mentorgraph.pauses.resumes import Decisions
-from mentorgraph.reading import MAX_PAGE_TURNS, PAGE_TURNS, ThreadReader
 from mentorgraph.reply import Confirmation, Event, Question, Reply
 from mentorgraph.transcript.composing import Context, Files, Tools, user_message
 from mentorgraph.user import User, identifier

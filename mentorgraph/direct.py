@@ -8,7 +8,7 @@ from typing import Any
 
 from mentorgraph.catalog.arguments import BadArguments
 from mentorgraph.catalog.entries import Action
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import InvalidInput, RunFailed, ThreadBusy, suggest
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.repeats import Repeats

@@ -14,7 +14,8 @@ from mentorgraph.approvals import Approvals
 from mentorgraph.catalog.build import build_catalog
 from mentorgraph.catalog.models import NoModel, chat_model
 from mentorgraph.chat import Chat
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
+from mentorgraph.concurrency.listeners import Listener
 from mentorgraph.embedding_router import EmbeddingRouter
 from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, suggest
 from mentorgraph.gate.execution import wait_for_late_writes
@@ -25,7 +26,6 @@ from mentorgraph.graph.picture import overview_html
 from mentorgraph.graph.routing import ModelRouter
 from mentorgraph.graph.state import MESSAGES
 from mentorgraph.limits import Limits
-from mentorgraph.listeners import Listener
 from mentorgraph.llm.briefings import Briefings
 from mentorgraph.operations import Operations
 from mentorgraph.options import check_options, listed, refuse_approvers

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from mentorgraph.approvals import signed_in
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import AccessDenied, InvalidInput, ThreadBusy
 from mentorgraph.gate import operators
 from mentorgraph.graph.hosts.guarded import GuardedGraph

@@ -62,7 +62,7 @@ CHECKS = {
         ("travelling roles", "_joined(found.role_lists, roles)", "found.role_lists", "catalog/test_catalog.py"),
     ],
     "graph/routing.py": [("roles on entry", " and app.catalog.is_open(reply.agent, user)", "", GATE)],
-    "pauses/resumes.py": [
+    "hosting/resumes.py": [
         ("old checkpoint", "if checkpoint_id and not any(", "if False and not any(", TRAPS),
         ("one decision, one call", "zip(ids, given, strict=False)", "zip(ids, given * len(ids))", BATCHES),
         ("bare value in a parent", "elif has_bare_value and not keyed:", "elif False:", PARENT),

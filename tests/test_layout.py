@@ -12,15 +12,15 @@ PACKAGE = Path(mentorgraph.__file__).parent
 LAYERS = [
     {"cli", "commands", "pytest_plugin", "demo", "web", "mcp", "middleware", "notebook", "display", "testing"},
     {"__init__"},
-    {"mentor", "options", "operations", "approvals", "direct", "chat", "conversation", "reading", "chat_inputs"},
+    {"mentor", "options", "operations", "approvals", "direct", "chat", "conversation"},
     {"graph", "embedding_router"},
-    {"pauses", "identity"},
+    {"hosting"},
     {"llm"},
     {"transcript"},
     {"gate"},
     {"storage"},
     {"catalog", "openapi"},
-    {"limits", "reply", "events", "texts", "drivers", "background", "relay", "listeners"},
+    {"limits", "reply", "events", "texts", "concurrency"},
     {"markup"},
     {"errors", "user", "text"},
 ]

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ValidationError
 
 from mentorgraph.catalog.schemas import outline, validator_for
-from mentorgraph.catalog.schemas import without as without
 from mentorgraph.catalog.shown import input_name, show, show_fields
 from mentorgraph.catalog.slips import as_meant
 from mentorgraph.errors import DefinitionError

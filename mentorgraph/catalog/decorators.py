@@ -9,11 +9,16 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
-from mentorgraph.catalog.calls import CallContext as CallContext
-from mentorgraph.catalog.calls import Confirm as Confirm
 from mentorgraph.catalog.hints import enclosing_scope
-from mentorgraph.catalog.marks import ACTION_MARK, AGENT_MARK, OWNER_MARK, ActionMark, AgentMark, as_checks, mark_of
-from mentorgraph.catalog.marks import ARGUMENTS_MARK as ARGUMENTS_MARK
+from mentorgraph.catalog.marks import (
+    ACTION_MARK,
+    AGENT_MARK,
+    OWNER_MARK,
+    ActionMark,
+    AgentMark,
+    as_checks,
+    mark_of,
+)
 from mentorgraph.catalog.outside_calls import guarded_function, guarded_tool
 from mentorgraph.errors import DefinitionError
 from mentorgraph.user import names

@@ -7,9 +7,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from mentorgraph.catalog.arguments import Arguments, Json, Validated, without
-from mentorgraph.catalog.injection import Injector, Services
+from mentorgraph.catalog.arguments import Arguments, Json, Validated
+from mentorgraph.catalog.injection import Injector
 from mentorgraph.catalog.results import Result, present
+from mentorgraph.catalog.schemas import without
+from mentorgraph.catalog.services import Services
 from mentorgraph.user import User, holds
 
 COORDINATOR = "coordinator"

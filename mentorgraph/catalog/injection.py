@@ -6,9 +6,8 @@ from typing import Any
 
 from mentorgraph.catalog.calls import CallContext
 from mentorgraph.catalog.lazy import run_to_end
-from mentorgraph.catalog.services import PerCall, Wiring
-from mentorgraph.catalog.services import Services as Services
-from mentorgraph.drivers import OnLoop
+from mentorgraph.catalog.services import PerCall, Services, Wiring
+from mentorgraph.concurrency.drivers import OnLoop
 from mentorgraph.user import User
 
 

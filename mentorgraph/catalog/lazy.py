@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from mentorgraph.catalog.json_values import as_container, by_name, is_orm_object
-from mentorgraph.drivers import OnLoop
+from mentorgraph.concurrency.drivers import OnLoop
 
 MAX_ITEMS = 100_000
 MAX_CHARS = 50_000_000

@@ -13,7 +13,7 @@ from mentorgraph.catalog import blocks
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.catalog.outside_calls import BEHIND_GATE
 from mentorgraph.catalog.results import ToolFailure
-from mentorgraph.drivers import complete
+from mentorgraph.concurrency.drivers import complete
 from mentorgraph.errors import ActionError
 
 # The methods that a subclass of BaseTool implements, as LangChain documents them.

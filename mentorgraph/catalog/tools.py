@@ -19,7 +19,6 @@ from mentorgraph.catalog.results import presenter
 from mentorgraph.catalog.services import Services, request_markers
 from mentorgraph.catalog.shown import applies_patches
 from mentorgraph.catalog.tool_runs import ASYNC_BODY, SYNC_BODY, ToolRun
-from mentorgraph.catalog.tool_runs import feeds_a_stream as feeds_a_stream
 from mentorgraph.errors import DefinitionError
 
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from mentorgraph.background import background
 from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.calls import CallContext
 from mentorgraph.catalog.entries import Action
 from mentorgraph.catalog.results import Result, UnreadableResult
-from mentorgraph.drivers import Job, deadline
+from mentorgraph.concurrency.background import background
+from mentorgraph.concurrency.drivers import Job, deadline
 from mentorgraph.errors import ActionError, StorageError
 from mentorgraph.events import CallStarted, Progress
 from mentorgraph.gate.host_code import Attempt, Host, OutOfTime

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mentorgraph.catalog.arguments import Validated
-from mentorgraph.drivers import Driver, Job
+from mentorgraph.concurrency.drivers import Driver, Job
 from mentorgraph.errors import ApprovalPending, ThreadBusy
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision, setbacks_before

@@ -13,7 +13,7 @@ from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.calls import CallContext
 from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
-from mentorgraph.drivers import Driver, HostWork, Job, OnLoop, deadline
+from mentorgraph.concurrency.drivers import Driver, HostWork, Job, OnLoop, deadline
 from mentorgraph.gate.policy import Policy
 from mentorgraph.storage.leases import Lease
 from mentorgraph.user import User

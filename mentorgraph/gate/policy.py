@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mentorgraph.catalog.entries import Catalog
+from mentorgraph.concurrency.listeners import Listener
 from mentorgraph.limits import Limits
-from mentorgraph.listeners import Listener
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.texts import Texts
 from mentorgraph.user import User

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import MentorError, RunFailed
 from mentorgraph.events import Refusal
 from mentorgraph.gate.policy import Policy

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AnyMessage, HumanMessage
 
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.storage import attachments
 from mentorgraph.storage.database import Database
 from mentorgraph.storage.leases import Lease

@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 
 from mentorgraph.catalog.entries import COORDINATOR, GATE, ROUTER
-from mentorgraph.drivers import complete
+from mentorgraph.concurrency.drivers import complete
 from mentorgraph.errors import DefinitionError
 from mentorgraph.graph.agent_node import agent_node
 from mentorgraph.graph.app import App
@@ -19,7 +19,7 @@ from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.routing import next_node, pick_locally
 from mentorgraph.graph.run import Run, run_in, runtime_in
 from mentorgraph.graph.state import Context, State
-from mentorgraph.identity import identify
+from mentorgraph.hosting.identity import identify
 from mentorgraph.transcript.turn import current_turn
 from mentorgraph.user import User
 

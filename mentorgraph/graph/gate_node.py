@@ -17,8 +17,8 @@ from mentorgraph.graph.routing import answer_handoffs, speaker
 from mentorgraph.graph.run import Run, runtime_in
 from mentorgraph.graph.team_node import opening
 from mentorgraph.graph.tracing import ActionTracer, follow_gate
+from mentorgraph.hosting.interrupts import as_question, wait_for_person
 from mentorgraph.llm import prompts
-from mentorgraph.pauses.interrupts import as_question, wait_for_person
 from mentorgraph.transcript.marks import ResultMark, result_mark, tool_result
 from mentorgraph.transcript.turn import Step, is_routing
 

@@ -8,8 +8,8 @@ from langgraph.types import interrupt
 
 from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.graph.run import Run
+from mentorgraph.hosting.interrupts import page_request
 from mentorgraph.llm import prompts
-from mentorgraph.pauses.interrupts import page_request
 from mentorgraph.reply import Call
 from mentorgraph.text import storable
 from mentorgraph.transcript.marks import ResultMark, call_id, message_key, page_mark, tool_result

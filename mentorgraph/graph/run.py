@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
 from mentorgraph.catalog.entries import COORDINATOR
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.events import Text
 from mentorgraph.gate.gate import Gate
 from mentorgraph.graph.app import App

@@ -9,8 +9,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_async_callback_manager_for_config, get_callback_manager_for_config
 
 from mentorgraph.catalog.entries import Action
-from mentorgraph.catalog.tools import feeds_a_stream
-from mentorgraph.drivers import Driver
+from mentorgraph.catalog.tool_runs import feeds_a_stream
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.gate.sink import Sink, Stage
 from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord

@@ -18,7 +18,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.configurable import DynamicRunnable
 
 from mentorgraph.catalog.models import rewrapped
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.attachments import for_provider
 from mentorgraph.llm.endings import ended, has_finish_reason

@@ -10,7 +10,7 @@ from langchain_core.runnables.config import merge_configs
 from pydantic import ValidationError
 
 from mentorgraph.catalog.tool_runs import feeds_a_stream
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import ModelError
 from mentorgraph.limits import Limits
 from mentorgraph.llm.adapter import BoundModel

@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import ModelTimeoutError
 from langchain_core.messages import AIMessage
 
-from mentorgraph.drivers import Driver, Job
+from mentorgraph.concurrency.drivers import Driver, Job
 
 
 class Silence(BaseCallbackHandler):

@@ -12,7 +12,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mentorgraph import direct
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.errors import DefinitionError, InvalidInput, StaleConfirmation
 from mentorgraph.gate.gate import Gate
 from mentorgraph.mcp import retries, wording

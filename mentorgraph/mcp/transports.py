@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mentorgraph.drivers import ASYNC, call_hook
+from mentorgraph.concurrency.drivers import ASYNC, call_hook
 from mentorgraph.errors import DefinitionError
 from mentorgraph.mcp.server import GateServer
 from mentorgraph.mentor import Mentor, require_mentor

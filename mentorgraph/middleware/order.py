@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from mentorgraph.drivers import Driver, Job, deadline
+from mentorgraph.concurrency.drivers import Driver, Job, deadline
 from mentorgraph.gate.gate import Gate
 
 ARRIVAL_SECONDS = 1.0

@@ -16,17 +16,17 @@ from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from mentorgraph import direct
-from mentorgraph.drivers import Driver, deadline
+from mentorgraph.concurrency.drivers import Driver, deadline
 from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, InvalidInput, MentorError, ThreadBusy
 from mentorgraph.gate.decisions import stale
 from mentorgraph.gate.gate import Gate
-from mentorgraph.identity import identify
+from mentorgraph.hosting.identity import identify
+from mentorgraph.hosting.interrupts import wait_for_person
+from mentorgraph.hosting.resumes import keyed_resume, take_parents_resume
 from mentorgraph.llm import prompts
 from mentorgraph.llm.calling import usage_of
 from mentorgraph.middleware import messages as reading
 from mentorgraph.middleware.order import Line, line_of
-from mentorgraph.pauses.interrupts import wait_for_person
-from mentorgraph.pauses.resumes import keyed_resume, take_parents_resume
 from mentorgraph.reply import Usage
 from mentorgraph.storage.ledger import in_batches
 from mentorgraph.storage.records import CallRecord

@@ -10,7 +10,8 @@ from typing import Any
 import ipywidgets as widgets  # type: ignore[import-untyped]
 
 from mentorgraph.chat import Chat
-from mentorgraph.drivers import SYNC, complete
+from mentorgraph.concurrency.drivers import SYNC, complete
+from mentorgraph.conversation.reading import MAX_PAGE_TURNS
 from mentorgraph.errors import AccessDenied, InvalidInput, MentorError
 from mentorgraph.events import Call, CallStarted, Event, Progress, Text, Transcript, UserMessage
 from mentorgraph.markup import cards
@@ -20,7 +21,6 @@ from mentorgraph.notebook.controls import button, close
 from mentorgraph.notebook.decision import decision_box
 from mentorgraph.notebook.form import question_form
 from mentorgraph.notebook.markdown import markdown
-from mentorgraph.reading import MAX_PAGE_TURNS
 from mentorgraph.text import printable
 from mentorgraph.transcript.composing import Context
 from mentorgraph.user import User

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
 
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.storage.leases import Lease
 from mentorgraph.storage.recent import Entry, RecentThreads, copy_message
 from mentorgraph.storage.savers import SaverAdapter

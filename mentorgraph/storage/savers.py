@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
 
-from mentorgraph.background import background
-from mentorgraph.drivers import ASYNC, start_task
+from mentorgraph.concurrency.background import background
+from mentorgraph.concurrency.drivers import ASYNC, start_task
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, PendingWrite
 
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 
 _CHANNEL = "messages"
 _FIRST_LOOK = 4

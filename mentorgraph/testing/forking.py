@@ -8,7 +8,7 @@ from langchain_core.messages import AnyMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from mentorgraph.chat import Chat
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.mentor import Mentor, require_mentor

@@ -12,15 +12,15 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
 from mentorgraph.approvals import decide
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import MentorError, ModelError
 from mentorgraph.gate.decisions import Decision, may_approve
 from mentorgraph.gate.operators import resolve
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
 from mentorgraph.graph.run import RUN_KEY
+from mentorgraph.hosting.resumes import Answer, Decisions
 from mentorgraph.llm.tool_calls import repaired
-from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.reply import Question
 from mentorgraph.storage import trail
 from mentorgraph.storage.records import CallRecord

@@ -11,13 +11,13 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import Field, ValidationError, model_validator
 
 from mentorgraph.catalog.entries import ROUTER
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, MentorError
 from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.hosts.parent_turns import Saver, with_kept_turns
+from mentorgraph.hosting.interrupts import as_question, pauses_at
 from mentorgraph.mentor import Mentor, require_mentor
-from mentorgraph.pauses.interrupts import as_question, pauses_at
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.testing.random_ids import RandomIds
 from mentorgraph.testing.reading import Reader

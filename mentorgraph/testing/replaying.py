@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Literal, TypedDict, Unpack, get_args
 
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.testing.comparison import Standard

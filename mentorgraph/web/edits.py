@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.errors import InvalidInput
 from mentorgraph.gate.checks import run_checks
 from mentorgraph.gate.decisions import Decision, apply_all

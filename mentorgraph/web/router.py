@@ -11,9 +11,9 @@ from pydantic.alias_generators import to_camel
 from mentorgraph import errors
 from mentorgraph.approvals import decide
 from mentorgraph.chat import Chat
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
+from mentorgraph.conversation.reading import PAGE_TURNS
 from mentorgraph.mentor import Mentor, require_mentor
-from mentorgraph.reading import PAGE_TURNS
 from mentorgraph.reply import Status
 from mentorgraph.user import User, names
 from mentorgraph.web import interrupts

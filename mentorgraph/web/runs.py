@@ -7,12 +7,12 @@ from functools import partial
 from ag_ui.core import AssistantMessage, ResumeEntry, RunAgentInput
 
 from mentorgraph.chat import Chat
-from mentorgraph.conversation import Conversation
-from mentorgraph.drivers import ASYNC
+from mentorgraph.concurrency.drivers import ASYNC
+from mentorgraph.conversation.running import Conversation
 from mentorgraph.errors import InvalidInput, StaleConfirmation
 from mentorgraph.gate.decisions import MAX_DECISIONS
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.pauses.resumes import Decisions
+from mentorgraph.hosting.resumes import Decisions
 from mentorgraph.reply import Event
 from mentorgraph.storage.ledger import Ledger
 from mentorgraph.storage.records import CallRecord

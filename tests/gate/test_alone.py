@@ -4,7 +4,7 @@ import pytest
 from support.library import FAY, LEE
 
 from mentorgraph import AccessDenied, ApprovalPending, ThreadBusy
-from mentorgraph.drivers import SYNC, complete
+from mentorgraph.concurrency.drivers import SYNC, complete
 from mentorgraph.gate.decisions import from_ids
 from mentorgraph.gate.gate import Gate
 from mentorgraph.storage.records import CallRecord

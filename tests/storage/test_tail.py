@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
 
-from mentorgraph.drivers import SYNC, AsyncDriver, complete
+from mentorgraph.concurrency.drivers import SYNC, AsyncDriver, complete
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.opening import open_database
 from mentorgraph.storage.recent import copy_message

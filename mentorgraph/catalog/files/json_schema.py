@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from mentorgraph.catalog.arguments import without
 from mentorgraph.catalog.files.format import AgentFile
+from mentorgraph.catalog.schemas import without
 
 SHIPPED = Path(__file__).with_name("agent.schema.json")
 

@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 from mentorgraph.catalog.entries import COORDINATOR
 from mentorgraph.catalog.models import NEEDS_MODEL, NoModel
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import NEEDS_DATABASE, DefinitionError, InvalidInput, MentorError, ModelError, RunFailed
 from mentorgraph.gate.decisions import stale
 from mentorgraph.gate.gate import Gate
@@ -25,8 +25,8 @@ from mentorgraph.graph.hosts.inputs import COORDINATES, read_configurable, read_
 from mentorgraph.graph.hosts.parent_turns import drop_reported, keep_turn, with_lost_turn
 from mentorgraph.graph.run import RUN_KEY, Run, Watcher, runtime_in
 from mentorgraph.graph.state import merge
-from mentorgraph.identity import check_transcript, identify, is_on_server
-from mentorgraph.pauses.resumes import Decisions, keyed_resume, questions_answered, take_parents_resume, take_resume
+from mentorgraph.hosting.identity import check_transcript, identify, is_on_server
+from mentorgraph.hosting.resumes import Decisions, keyed_resume, questions_answered, take_parents_resume, take_resume
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.user import identifier
 

@@ -9,13 +9,13 @@ from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.relay import Relay
 from mentorgraph.graph import picture
 from mentorgraph.graph.app import App
 from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.admission import Admission
 from mentorgraph.graph.state import Context, State
-from mentorgraph.relay import Relay
 from mentorgraph.storage.checkpoints import Checkpointer
 
 # In these modes LangGraph runs each node on a thread of its own, so the host's code is sent back to the caller's.

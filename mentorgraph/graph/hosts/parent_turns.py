@@ -11,7 +11,7 @@ from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, ChannelVersions, empty_checkpoint
 
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.graph.run import Run
 from mentorgraph.graph.state import merge
 from mentorgraph.transcript.marks import message_key, placed_before, placement, result_mark, step_mark

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 from tqdm.auto import tqdm
 
 from mentorgraph.catalog.models import unwrapped
-from mentorgraph.drivers import ASYNC, SYNC, Driver, complete
+from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.testing.evaluation.files import Scenarios, read_scenarios, refuse

@@ -12,14 +12,14 @@ from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.chat import Chat
-from mentorgraph.conversation import Conversation, Input
-from mentorgraph.drivers import Driver, call_hook
+from mentorgraph.concurrency.drivers import Driver, call_hook
+from mentorgraph.conversation.running import Conversation, Input
 from mentorgraph.errors import MentorError
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Decision
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
-from mentorgraph.pauses.resumes import Answer, Decisions
+from mentorgraph.hosting.resumes import Answer, Decisions
 from mentorgraph.reply import Call, Confirmation, Reply
 from mentorgraph.testing.evaluation.judging import TurnResult, is_listed, problems
 from mentorgraph.testing.evaluation.scenarios import Scenario, ScenarioTurn

@@ -8,16 +8,16 @@ from typing import Any, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
-from mentorgraph.drivers import Driver
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.errors import InvalidInput
 from mentorgraph.events import Transcript
 from mentorgraph.graph.attachments import Attachments
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.routing import speaks_to_user
 from mentorgraph.graph.state import MESSAGES
-from mentorgraph.identity import check_transcript
+from mentorgraph.hosting.identity import check_transcript
+from mentorgraph.hosting.interrupts import as_question, pauses_at
 from mentorgraph.llm.prompts import NO_REMARK
-from mentorgraph.pauses.interrupts import as_question, pauses_at
 from mentorgraph.reply import Confirmation, Question, Usage, batched
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord

@@ -15,7 +15,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanag
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from mentorgraph.background import background
+from mentorgraph.concurrency.background import background
 
 T = TypeVar("T")
 P = ParamSpec("P")

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from mentorgraph.background import background, fulfil
-from mentorgraph.drivers import Abandoned, Driver, HostWork, Job, OnThread, complete
+from mentorgraph.concurrency.background import background, fulfil
+from mentorgraph.concurrency.drivers import Abandoned, Driver, HostWork, Job, OnThread, complete
 
 T = TypeVar("T")
 

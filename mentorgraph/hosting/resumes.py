@@ -14,7 +14,7 @@ from mentorgraph.catalog.arguments import BadArguments, SchemaArguments
 from mentorgraph.errors import InvalidInput, StaleConfirmation
 from mentorgraph.gate.decisions import Decision, from_json, stale
 from mentorgraph.gate.gate import Gate
-from mentorgraph.pauses.interrupts import confirmation_ids, pauses_at
+from mentorgraph.hosting.interrupts import confirmation_ids, pauses_at
 from mentorgraph.text import json_length, storable
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from mentorgraph.background import background
-from mentorgraph.drivers import Driver, Job, deadline, start_task
+from mentorgraph.concurrency.background import background
+from mentorgraph.concurrency.drivers import Driver, Job, deadline, start_task
 from mentorgraph.reply import Event
 
 log = logging.getLogger("mentorgraph")

@@ -10,13 +10,13 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from mentorgraph.drivers import Driver, call_soon
+from mentorgraph.concurrency.drivers import Driver, call_soon
+from mentorgraph.concurrency.relay import Relay
 from mentorgraph.errors import InvalidInput
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.graph.hosts.inputs import COORDINATES
 from mentorgraph.graph.run import RUN_KEY, Watcher
-from mentorgraph.pauses.resumes import Answer, Decisions
-from mentorgraph.relay import Relay
+from mentorgraph.hosting.resumes import Answer, Decisions
 from mentorgraph.reply import Event, Reply
 from mentorgraph.user import User
 

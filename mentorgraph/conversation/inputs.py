@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from mentorgraph.conversation import Config, Input, OnStart
+from mentorgraph.conversation.running import Config, Input, OnStart
 from mentorgraph.errors import InvalidInput, suggest
 from mentorgraph.gate.decisions import Ids, from_ids
+from mentorgraph.hosting.resumes import Answer, Decisions
 from mentorgraph.limits import Limits
-from mentorgraph.pauses.resumes import Answer, Decisions
 from mentorgraph.transcript.composing import Context, Files, Tools, user_message
 from mentorgraph.transcript.marks import Placement, placed
 from mentorgraph.user import User, identifier
