@@ -146,9 +146,11 @@ class AnswerFilter(BaseCallbackHandler):
         self._has_calls |= bool(message.tool_calls or message.invalid_tool_calls)
         self._filter.feed("" if self._has_chunks else str(message.text), is_last=True)
         self._end()
-        if self.withheld or self._shown:
-            is_thrown_away = self.withheld and not (self._has_calls or self._ending)
-            set_text(message, "" if is_thrown_away else self._shown + self._filter.passed + self._ending)
+        is_thrown_away = self.withheld and not (self._has_calls or self._ending)
+        text = "" if is_thrown_away else self._shown + self._filter.passed + self._ending
+        # Some models, such as Ollama's, add up edited chunks with no last one, and so lose what was held.
+        if text != message.text:
+            set_text(message, text)
 
     def _end(self) -> str:
         """The library's account, the first time that it is due."""

@@ -168,8 +168,8 @@ def test_an_overflow_shrinks_the_history_and_tries_again(wire):
     wire.max_bytes = 3_000
     chat = Mentor(wire.usual).chat(SAM)
     for number in range(5):
-        wire.add("Noted.")
-        assert chat.send(f"Note {number}: {'word ' * 150}").text == "Noted."
+        wire.add("I see.")
+        assert chat.send(f"Note {number}: {'word ' * 150}").text == "I see."
     assert "Note 0" not in sent(wire)
     with pytest.raises(ModelError, match="too large"):
         chat.send("word " * 1000)
@@ -189,7 +189,7 @@ def test_an_overflow_shrinks_the_history_and_tries_again(wire):
 def test_a_known_window_is_never_filled(wire, options, window):
     chat = Mentor(wire.model(**options)).chat(SAM)
     for number in range(12):
-        wire.add("Noted.")
+        wire.add("I see.")
         chat.send(f"Note {number}: {'word ' * 400}")
     assert max(len(json.dumps(request)) for request in wire.requests) < window * 4 and "Note 10" in sent(wire)
 

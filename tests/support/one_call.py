@@ -7,7 +7,7 @@ from mentorgraph.testing import ScriptedModel, route
 
 def run(do, step, user=SAM, to=None, **options):
     """Make one call, approve it if asked, and give the reply and the model."""
-    model = ScriptedModel([*([route(to)] if to else []), step, "Done."])
+    model = ScriptedModel([*([route(to)] if to else []), step, "That is all."])
     with Mentor(model, **options) as mentor:
         chat = mentor.chat(user)
         reply = do(chat.send, "Go")
