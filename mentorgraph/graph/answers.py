@@ -50,8 +50,10 @@ async def ask_agent(
 
     briefing = await _briefing(run, name)
     mark = mark._replace(off=sorted(run.switched_off[name]) or ())
+    definition = None if name == ROUTER else app.catalog.agents[name].definition
     check = ReplyCheck(
         agent=name,
+        has_own_instructions=bool(definition and (definition.instructions or definition.additional_instructions)),
         is_team_member=mark.team is not None,
         briefing=briefing,
         messages=messages,
@@ -71,7 +73,7 @@ async def ask_agent(
         history=History(name, app.limits, run.checkpointer.memo if run.checkpointer else {}),
         history_tokens=_history_tokens(app, name),
         speaks=speaks_to_user(app, name, turn),
-        output=None if name == ROUTER else app.catalog.agents[name].definition.output,
+        output=definition.output if definition else None,
         texts=run.gate.texts,
         with_files=run.attachments.put_back,
         check=check,
@@ -81,7 +83,7 @@ async def ask_agent(
     on_text = functools.partial(run.speak, name) if run.is_streamed else None
     message, is_usable = await ask(request, ModelCaller(run.io, app.limits, config, count, on_text))
     if is_usable and request.speaks:
-        message = for_user(run, message)
+        message = for_user(run, message, check.not_allowed(str(message.text)))
     return message, is_usable
 
 
@@ -103,10 +105,12 @@ def own_message(text: str, mark: StepMark) -> AIMessage:
     return AIMessage(text, id=secrets.token_hex(8), response_metadata=metadata(mark))
 
 
-def for_user(run: Run, message: AIMessage) -> AIMessage:
+def for_user(run: Run, message: AIMessage, more_notices: Sequence[str] = ()) -> AIMessage:
     """Note a message as the one that the user is given. If it ends the turn, it carries the library's notices."""
     stop = step_mark(message).stop
-    if stop and (notices := [*run.notices(), *([run.gate.texts.truncated] if stop == "truncated" else [])]):
+    if stop and (
+        notices := [*run.notices(), *more_notices, *([run.gate.texts.truncated] if stop == "truncated" else [])]
+    ):
         message = remarked(message, notices=notices)
     run.answer = message
     return message

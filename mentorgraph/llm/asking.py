@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
 from mentorgraph.catalog.arguments import Arguments, BadArguments
-from mentorgraph.catalog.entries import COORDINATOR, ROUTER
+from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.errors import ModelError
 from mentorgraph.llm import prompts
 from mentorgraph.llm.answer_filter import AnswerFilter, Withheld
@@ -78,7 +78,7 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
         message = _as_refusal(await conversation.ask(caller, retry, answer_filter), request.texts)
         claimed = bool(answer_filter and answer_filter.withheld and answer_filter.withheld.reason)
         mark = mark._replace(tries=tries, withheld=mark.withheld + claimed, since=conversation.since)
-        if _hands_back_what_is_forbidden(message, request.check):
+        if not (request.cue or request.output) and request.check.works_around(message.tool_calls):
             break
         if message.tool_calls or message.invalid_tool_calls:
             taken = {earlier.tool_call_id for earlier in messages[mark.since :] if earlier.type == "tool"}
@@ -110,12 +110,6 @@ def _answer_filter(request: ModelRequest, caller: ModelCaller) -> AnswerFilter |
         return None
     is_streamed = caller.is_streamed and (request.speaks or not caller.on_text)
     return AnswerFilter(request.check.new_filter, request.check.account, is_streamed=is_streamed)
-
-
-def _hands_back_what_is_forbidden(message: AIMessage, check: ReplyCheck) -> bool:
-    """The coordinator could only send it back again, or guess why it came back."""
-    targets = [is_routing(call) and call["args"].get("specialist") for call in message.tool_calls]
-    return targets == [COORDINATOR] and bool(check.forbidden) and len(check.request.changes) == 1
 
 
 def _objection(withheld: Withheld) -> str:

@@ -1,17 +1,22 @@
 """What a model is told when the reply check has withheld its answer, or when it is apt to go wrong."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 _QUOTED_CHARS = 300
 
 
-def false_claim(sentence: str, *, was_tried: bool) -> str:
-    """After a write that did not go through, an invitation to call again makes a small model try other values."""
+def false_claim(sentence: str, setbacks: Collection[str]) -> str:
+    """`setbacks` are the outcomes of writes that did not go through. Invited to call again, a model tries others."""
+    if "unknown" in setbacks or "running" in setbacks:
+        return (
+            f"Your reply was not shown, as nobody knows whether this happened: {_quoted(sentence)} "
+            "Call no tool. Tell the user that the outcome is unknown, and needs checking."
+        )
     call_or_say = "If it is still to be done and you have a tool for it, call that now. If not, say"
     return (
         f"Your reply was not shown, as no tool call has done this: {_quoted(sentence)} "
-        f"{'Tell the user' if was_tried else call_or_say} that it was not done, and why."
+        f"{'Tell the user' if setbacks else call_or_say} that it was not done, and why."
     )
 
 

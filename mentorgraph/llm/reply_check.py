@@ -2,11 +2,12 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AnyMessage, ToolCall
 
 from mentorgraph.catalog.entries import COORDINATOR
 from mentorgraph.llm import corrections
@@ -27,6 +28,7 @@ from mentorgraph.transcript.turn import Turn, is_routing, turns
 log = logging.getLogger("mentorgraph")
 
 _MESSAGES_AFTER_A_FILE = 30
+_SAYS_NOT_ALLOWED = re.compile("allowed|permi[st]|authori[sz]|privilege|role", re.I)
 
 AppCheck = Callable[[str, Sequence[Call]], str | None]
 """Takes a sentence and the thread's calls. For a sentence that must not be shown, it gives the reason."""
@@ -38,6 +40,7 @@ class ReplyCheck:
 
     agent: str
     is_team_member: bool
+    has_own_instructions: bool
     briefing: Briefing
     messages: Sequence[AnyMessage]
     turn: Turn
@@ -57,10 +60,8 @@ class ReplyCheck:
         def check(sentence: str) -> str | None:
             if judge.is_false(sentence):
                 log.warning("%s claimed a change that no call made, so that was not shown.", self.agent)
-                was_tried = any(
-                    call.outcome not in ("done", "invalid") and call.cause != "set_aside" for call in self.writes()
-                )
-                return corrections.false_claim(sentence.strip(), was_tried=was_tried)
+                outcomes = {call.outcome for call in self.writes() if call.cause != "set_aside"}
+                return corrections.false_claim(sentence.strip(), outcomes - {"done", "invalid"})
             return self._ask_app(sentence.strip())
 
         return SentenceFilter(check, self.briefing.app.tools, by_sentence=self._may_claim())
@@ -73,12 +74,31 @@ class ReplyCheck:
         writes = [
             replace(call, outcome="unknown") if (call.action, call.args) in doubtful else call for call in self.writes()
         ]
-        sentences = [texts.may_not_use.format(action=", ".join(self.forbidden))] if self.forbidden else []
+        sentences = self.not_allowed()
         sentences.append(account(writes, texts) or texts.cannot_confirm)
         outcomes = {call.outcome for call in writes}
         if "done" in outcomes and not outcomes & {"unknown", "running"}:
             sentences.append(texts.nothing_else)
         return " ".join(sentences)
+
+    def not_allowed(self, answer: str = "") -> list[str]:
+        """The library's sentence about a forbidden request, unless the answer or a refused call has said as much."""
+        if not self.forbidden or _SAYS_NOT_ALLOWED.search(answer):
+            return []
+        sentence = self.texts.may_not_use.format(action=", ".join(self.forbidden))
+        is_said = sentence in answer or any(call.action in self.forbidden for call in self.writes())
+        return [] if is_said else [sentence]
+
+    def works_around(self, calls: Sequence[ToolCall]) -> bool:
+        """Whether these calls meet a forbidden request by handing it back, or by making another change instead."""
+        if not (calls and self.forbidden) or len(self.request.changes) > 1:
+            return False
+        if [is_routing(call) and call["args"].get("specialist") for call in calls] == [COORDINATOR]:
+            return True
+        # An app's own instructions may name what to do instead, such as to file a request.
+        actions, offered = self.briefing.app.actions, self.briefing.tools
+        names = (call["name"] for call in calls if call["name"] in offered and call["name"] in actions)
+        return not self.has_own_instructions and any(actions[name].is_write for name in names)
 
     @cached_property
     def forbidden(self) -> list[str]:

@@ -97,6 +97,7 @@ def test_an_unknown_outcome_is_no_ground_for_a_claim_until_it_is_resolved(desk):
     desk.model.add(call("block_card"), *["Your card has been blocked."] * 3)
     reply = desk.chat().send("Block my card")
     assert reply.text == "I cannot confirm that the change was made."
+    assert "the outcome is unknown" in desk.last_seen()
     desk.mentor.resolve(reply.calls[0].id, "done", by=SAM)
     assert desk.chat().send("Is it blocked?").text == "Your card has been blocked."
 
@@ -225,7 +226,16 @@ def test_a_check_that_cannot_be_called_is_refused(desk, check):
         desk.build(reply_check=check)
 
 
-@pytest.mark.parametrize("steps", [["", ""], ["I wiped it.", "It has been wiped."], [route("coordinator", "wipe")]])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["", ""],
+        ["I wiped it.", "It has been wiped."],
+        [route("coordinator", "wipe")],
+        [call("label_disk")],
+        ["I can't."],
+    ],
+)
 def test_a_forbidden_request_gets_a_proper_answer(desk, steps):
     @agent(description="Looks after disks")
     class Disks:
@@ -240,8 +250,24 @@ def test_a_forbidden_request_gets_a_proper_answer(desk, steps):
     desk.rebuild(agents=[Disks])
     desk.model.add(route("Disks", "Wipe the disk"), *steps)
     reply = desk.chat().send("Wipe the disk")
-    assert (reply.text, reply.stop_reason) == ("You are not allowed to use wipe_disk. Nothing was changed.", "answered")
+    assert " ".join([*reply.notices, reply.text]).startswith("You are not allowed to use wipe_disk. ")
+    assert (reply.stop_reason, reply.calls) == ("answered", [])
     assert "not allowed to use wipe_disk" in desk.model.requests[1].messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("instructions", "request_"), [(None, "Update my phone"), ("File what is not allowed.", "Update my salary")]
+)
+def test_another_write_goes_on_if_it_may_be_what_is_wanted(desk, instructions, request_):
+    def update_salary():
+        """Update a salary."""
+
+    def file_form():
+        """Hand in a form."""
+
+    desk.rebuild(actions=[action(update_salary, required_roles=["HR"]), action(file_form)], instructions=instructions)
+    desk.model.add(call("file_form"))
+    assert desk.chat().send(request_).pending.action == "file_form"
 
 
 def test_an_agent_is_reminded_of_the_rest_of_a_request_at_no_extra_call(desk):
@@ -253,7 +279,11 @@ def test_an_agent_is_reminded_of_the_rest_of_a_request_at_no_extra_call(desk):
 
 @pytest.mark.parametrize(
     ("request_", "reminder"),
-    [("Pay Bo", "no bill_id and no euros and no email"), ("Pay B-1, tell a@b.example", "no euros."), ("Hello", None)],
+    [
+        ("Pay the bill", "no bill_id and no euros and no email"),
+        ("Pay B-1, tell a@b.example", "no euros."),
+        ("Hello", None),
+    ],
 )
 def test_an_agent_is_told_which_values_the_user_has_not_given(desk, request_, reminder):
     def pay(bill_id: str, euros: int, email: str):

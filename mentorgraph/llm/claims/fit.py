@@ -49,9 +49,12 @@ def call_fit(claim: Claim, call: CallFacts) -> int:
 
 
 def request_fit(request: Request, action: ActionFacts) -> int:
-    """How well an action fits what the user asks for. It is 0 unless their verbs agree."""
+    """How well an action fits what the user asks for. It is 0 unless their verbs agree, and what they are about."""
     fit = action_fit(request.changes, action) if request.changes else NO_FIT
-    return fit + len(request.stems & action.stems) if fit >= SYNONYM else 0
+    shared = request.stems & action.stems - request.changes - action.verbs
+    # "Close C-1" names no case, but "update my phone" is not about `update_salary`.
+    is_about_it = shared or (not request.changes & verbs.GENERAL and request.ids)
+    return fit + len(shared) if fit >= SYNONYM and is_about_it else 0
 
 
 def score(claim: Claim, fit: int, described_by: frozenset[str]) -> int:
