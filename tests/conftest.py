@@ -11,7 +11,10 @@ from support.library import stored_library as stored_library
 from support.provider import Provider
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # Files that are slow throughout go first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: not item.getparent(pytest.File).get_closest_marker("slow"))
     for item in items:
         is_postgres_half = getattr(item, "callspec", None) and item.callspec.params.get("database") == "postgres"
         if is_postgres_half or "postgres_url" in getattr(item, "fixturenames", ()):

@@ -60,6 +60,7 @@ def taking(hint, seen, as_tool=False):
     return tool(change) if as_tool else change
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_tool", [False, True])
 @pytest.mark.parametrize(
     ("hint", "wrap", "unwrap"),
@@ -82,6 +83,7 @@ def test_a_patch_shows_just_what_it_sets_and_an_edit_sets_nothing_more(hint, wra
         assert unwrap(seen[0]).model_dump(exclude_unset=True) == {**patch, "phone": "2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_tool", [False, True])
 def test_serializers_and_aliases_do_not_change_what_is_shown(do, as_tool):
     class Payment(BaseModel):
@@ -192,6 +194,7 @@ def test_an_action_that_applies_only_given_fields_shows_only_those(wrap, line):
     assert reply.calls[0].args["lines"] == applied == [line]
 
 
+@pytest.mark.slow
 def test_each_kind_of_tool_gets_its_arguments(do):
     class Query(BaseModel):
         text: str

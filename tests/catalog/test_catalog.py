@@ -135,6 +135,7 @@ def test_a_class_is_built_for_each_call_and_an_instance_is_shared(do):
         assert told(run(do, [call("tick"), call("tick")], actions=[item])[1]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("async_service", [False, True])
 @pytest.mark.parametrize("async_action", [False, True])
 @pytest.mark.parametrize("failure", [None, "action", "commit", "connect"])
@@ -298,6 +299,7 @@ def test_a_langchain_tool_is_validated_gated_and_injected(do):
     assert told(run(do, call("greet", greeting="Hi"), actions=actions)[1]) == "Hi sam"
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_a_decorated_methods_signature(tmp_path):
     (tmp_path / "app.py").write_text(
         "from mentorgraph import action, agent\n"
@@ -310,7 +312,7 @@ def test_a_type_checker_sees_a_decorated_methods_signature(tmp_path):
         "reveal_type(A().one)\n"
         "A().two('1')\n"
     )
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(tmp_path / "app.py")]
+    command = [sys.executable, "-m", "mypy", str(tmp_path / "app.py")]
     printed = subprocess.run(command, capture_output=True, text=True).stdout
     assert "def (n: int) -> str" in printed.replace("builtins.", "") and 'incompatible type "str"' in printed
 
@@ -416,6 +418,7 @@ def test_a_user_is_an_immutable_value_that_hides_its_data():
             User(bad)
 
 
+@pytest.mark.slow
 def test_a_model_name_reaches_the_server_that_the_environment_names(provider, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with pytest.raises(DefinitionError, match="OPENAI_API_KEY"):

@@ -48,6 +48,7 @@ def shop(tools):
         yield desk
 
 
+@pytest.mark.slow
 def test_a_write_reaches_the_server_once_and_only_after_approval(shop, made, do):
     shop.model.add(REFUND, "Done.")
     pending = do(shop.chat().send, "Refund O-1").pending
@@ -122,6 +123,7 @@ def test_a_write_that_answers_with_more_than_text_is_done(tools, name, told):
         assert told in desk.last_seen()
 
 
+@pytest.mark.slow
 def test_sound_and_structured_content_are_read_from_a_client_of_the_apps_own_too(url):
     tools = asyncio.run(MCPAdapter(Client(url, elicitation_handler=lambda *asked: None)).list_tools())
     chosen = [action(tool, requires_confirmation=False) for tool in tools if tool.name in ("totals", "call_customer")]

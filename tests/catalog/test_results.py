@@ -245,6 +245,7 @@ def in_pool(work):
         return pool.submit(work)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lazy",
     [

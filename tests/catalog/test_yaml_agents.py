@@ -121,6 +121,7 @@ def test_instructions_keep_their_braces_and_additional_ones_follow(helper):
     assert model.requests[1].messages[0].text == "Say {user} and {{name}}.\n\nBe brief."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "sent"),
     [
@@ -247,6 +248,7 @@ def test_a_scripted_model_stands_in_for_any_id(helper):
     assert chat_on(ScriptedModel([TO_HELPER, "Hello."]), helper("model: small")).send("Hi").text == "Hello."
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*ignored model")
 def test_each_public_sample_answers_a_turn(provider, public_data):
     files = sorted((public_data / "agent-yaml").rglob("*.yaml"))

@@ -325,6 +325,7 @@ def test_the_mistakes_of_all_files_come_at_once():
     assert places == ["a.yaml:1", "a.yaml:1", "a.yaml:3", "a.yaml:5", "b.yaml:2"]
 
 
+@pytest.mark.slow
 def test_a_flood_of_mistakes_is_cut_short():
     lines = mistakes(HEAD + "".join(f"key{number}: x\n" for number in range(5000)))
     assert len(lines) == 101 and "more mistakes" in lines[-1]

@@ -4,6 +4,7 @@ import pytest
 from support.airline import LAST_WORD, WRITES, Airline, conversations, recorded_calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(25))
 def test_a_recorded_conversation_passes_through_unchanged(public_data, provider, number):
     conversation = conversations(public_data)[number]

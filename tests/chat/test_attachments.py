@@ -227,6 +227,7 @@ def test_in_a_parent_graph_the_parent_keeps_the_files():
         assert "people" in on_screen["text"] and image == IMAGE and "ada@example.org" in text["text"]
 
 
+@pytest.mark.slow
 def test_a_recording_replays_and_forks_with_files_and_context(desk, tmp_path):
     desk.rebuild(actions=[invite])
     desk.model.add(call("invite", email="ada@example.org"), "She is invited.", "Yes.")

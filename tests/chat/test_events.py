@@ -63,6 +63,7 @@ def test_refusals_reach_the_listener(library):
     assert (heard[-1].outcome, heard[-1].cause) == ("refused", "roles")
 
 
+@pytest.mark.slow
 def test_a_listener_that_hangs_or_fails_does_not_hold_a_reply(library, do, caplog):
     release, heard = threading.Event(), []
 
@@ -79,6 +80,7 @@ def test_a_listener_that_hangs_or_fails_does_not_hold_a_reply(library, do, caplo
     assert sorted(names(heard)) == ["Confirmation", "Confirmation", "Reply"] and "pager is down" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_async_notice_outlasts_the_loop_that_asked(library):
     sent = []
 
@@ -92,6 +94,7 @@ def test_an_async_notice_outlasts_the_loop_that_asked(library):
     assert eventually(lambda: sent) == [{"amount": 5}]
 
 
+@pytest.mark.slow
 def test_an_async_notice_outlasts_a_loop_that_stops_and_cancels_nothing(library):
     sent, loop = [], asyncio.new_event_loop()
 

@@ -10,6 +10,7 @@ from mentorgraph.testing import call
 FINE = "Ça marche."
 
 
+@pytest.mark.slow
 def test_each_way_in_which_a_write_can_miss_has_its_notice_whatever_the_model_says(stored_library):
     library = stored_library
     library.lost, library.unlisted = {"lost"}, {"unlisted"}

@@ -19,6 +19,7 @@ def archive() -> str:
     return "Archived."
 
 
+@pytest.mark.slow
 def test_a_call_waits_for_the_page_in_its_place_among_the_others(stored_desk, do):
     desk = stored_desk
     desk.model.add(TO_CASES, [LIST, GO, call("go_to", path="/"), CLOSE], "Closed.", "Hello.")

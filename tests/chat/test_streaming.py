@@ -28,6 +28,7 @@ def spoken(events):
     return "".join(event.text for event in events if isinstance(event, Text))
 
 
+@pytest.mark.slow
 def test_a_message_and_a_decision_give_typed_events_that_name_their_agent(desk, stream):
     desk.model.add(TO_CASES, CLOSE, "Now closed.")
     asking = stream(desk.chat(), "Close C-1")
@@ -95,6 +96,7 @@ def test_a_reader_who_leaves_frees_the_thread_and_the_write_ends(stored_desk, sl
     assert (outcomes(chat.send("Hi")), slow_write["ran"]) == ([("pay", "done")], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closes", [True, False])
 async def test_an_async_reader_who_leaves_does_too(stored_desk, slow_write, closes):
     chat = stored_desk.chat()

@@ -167,6 +167,7 @@ def pages(chat, turns):
     return found
 
 
+@pytest.mark.slow
 def test_pages_add_up_to_the_thread_and_each_reads_only_its_own_part(long_chat, monkeypatch):
     whole = long_chat.transcript()
     assert len(only(UserMessage, whole)) == 40
@@ -193,6 +194,7 @@ def test_pages_add_up_across_snapshots_and_do_not_all_read_them(monkeypatch, at_
         assert 0 < sum("messages" in one.checkpoint["channel_values"] for one in read) <= 4 * at_once
 
 
+@pytest.mark.slow
 def test_a_removed_message_is_on_no_page(desk, long_chat):
     removed = only(Text, long_chat.transcript())[0]
     desk.mentor.graph.update_state(THREAD, {"messages": [RemoveMessage(removed.message_id)]})

@@ -25,6 +25,7 @@ def play(monkeypatch, capsys, typed, *options):
     return capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_installed_command_plays_the_tutorial_on_piped_input():
     command = [Path(sys.executable).with_name("mentorgraph"), "demo"]
     printed = subprocess.run(command, input="y\n", capture_output=True, text=True, check=True).stdout
@@ -37,12 +38,14 @@ def test_the_answer_decides(monkeypatch, capsys, typed, status):
     assert f"C-1  {status}\n" in play(monkeypatch, capsys, typed)
 
 
+@pytest.mark.slow
 def test_one_confirmation_closes_all_the_cases_and_shows_each_before_and_after(monkeypatch, capsys):
     printed = play(monkeypatch, capsys, "n\ny\n").partition("Close all")[2]
     assert (printed.count('"Open" -> "Closed"'), printed.count('"Waiting for customer" -> "Closed"')) == (2, 1)
     assert printed.splitlines()[-3:] == ["C-1  Closed", "C-2  Closed", "C-3  Closed"]
 
 
+@pytest.mark.slow
 def test_with_a_model_it_is_a_free_chat_that_survives_errors(monkeypatch, capsys, provider):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")

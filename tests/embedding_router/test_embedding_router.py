@@ -194,11 +194,13 @@ def test_only_the_default_model_needs_fastembed(monkeypatch, words):
     assert EmbeddingRouter(words).fit({"Shipping": PARCELS})("track my parcel delivery", False) == "Shipping"
 
 
+@pytest.mark.slow
 def test_importing_the_router_loads_neither_numpy_nor_fastembed():
     code = "import sys; sys.modules.update(numpy=None, fastembed=None); from mentorgraph import EmbeddingRouter, Mentor"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_the_default_model_routes_many_public_requests_and_rarely_wrongly(public_data):
     pytest.importorskip("fastembed", reason='the extra "routing" is not installed')
     from mentorgraph.embedding_router import local_model

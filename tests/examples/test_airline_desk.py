@@ -135,6 +135,7 @@ def test_a_large_refund_is_not_the_travellers_to_approve(mentor, model, airline)
     assert not airline.reservations["R2"].cancelled
 
 
+@pytest.mark.slow
 def test_a_supervisor_approves_a_large_refund_over_http(mentor, model, airline):
     model.add(route("Changes"), call("cancel_reservation", reservation_id="R2"), "R2 is cancelled.")
     client = TestClient(desk.create_app(mentor, {"tor": desk.TOR, "dag": desk.DAG, "sol": desk.SOL}))
@@ -155,6 +156,7 @@ def test_a_supervisor_approves_a_large_refund_over_http(mentor, model, airline):
     assert airline.reservations["R2"].paid == 0
 
 
+@pytest.mark.slow
 def test_a_fresh_recording_replays(mentor, model):
     recording = Recording.from_thread(mentor, bags_then_cancel(mentor, model).thread_id)
     report = replay(recording, mentor)

@@ -47,6 +47,7 @@ def test_the_example_runs(tmp_path, capsys):
     assert "approves: done\nSam reads: 900 is on its way back." in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_500_is_the_requesters_to_confirm_and_a_cent_more_is_their_own_finances(shops, do):
     chat, reply = shops.refund(500)
     [done] = do(chat.approve, reply.pending.id).calls

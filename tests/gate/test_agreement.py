@@ -115,6 +115,7 @@ def test_a_read_after_each_of_many_writes_is_no_repeat(library):
     assert library.say(*steps, "Done.").stop_reason == "answered"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", [None, {"book": "A"}, {"book": "B"}])
 def test_a_person_is_asked_again_once_what_they_were_shown_has_changed(library, do, args):
     first = library.say(renew("A"), "Renewed.").pending
@@ -313,6 +314,7 @@ def test_a_deleted_threads_calls_do_not_count_against_the_next_user_of_its_ids(l
     assert library.ran == ["tagged A"] * 2
 
 
+@pytest.mark.slow
 def test_a_turn_stops_at_its_limit_of_calls_and_says_what_ran(library):
     library.rebuild(limits=Limits(calls=12))
     reply = library.say([tag(str(number)) for number in range(2_000)])

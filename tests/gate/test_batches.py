@@ -15,6 +15,7 @@ BOOKS = [f"B-{number}" for number in range(30)]
 THREE = [renew("A"), renew("B"), renew("C")]
 
 
+@pytest.mark.slow
 def test_thirty_writes_take_one_decision_and_no_model_call_between_them(stored_library, do):
     library = stored_library
     pending = library.say([*map(renew, BOOKS)], "All renewed.").pending

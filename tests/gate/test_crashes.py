@@ -19,7 +19,7 @@ from mentorgraph.storage import leases
 
 site = workers.site
 
-pytestmark = needs_signals
+pytestmark = [pytest.mark.slow, needs_signals]
 
 
 def said(chat):

@@ -152,6 +152,7 @@ def test_a_worker_whose_review_another_has_carried_on_does_not_refuse_the_call(r
     assert [reviewed.mentor.run(LEE, "add_book", A, key="k").status for _ in range(2)] == ["reviewing", "pending"]
 
 
+@pytest.mark.slow
 def test_workers_that_keep_sending_one_key_share_its_review(reviewed):
     reviewed.model.add(*[lambda request: APPROVED if "give_verdict" in request.tool_names else "We have one."] * 500)
 
@@ -164,6 +165,7 @@ def test_workers_that_keep_sending_one_key_share_its_review(reviewed):
         assert list(pool.map(send, sorted("abcde" * 4))) == ["pending"] * 20
 
 
+@pytest.mark.slow
 def test_workers_that_race_for_one_key_and_one_approval_run_it_once(stored_library):
     library = stored_library
     mentors = [library.build() for _ in range(4)]

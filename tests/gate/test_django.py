@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import unittest
 
@@ -63,7 +65,6 @@ unittest.main()
 """
 
 
-@pytest.mark.slow
 def test_a_write_inside_atomic_is_refused_and_djangos_test_case_still_works():
     ran = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
     assert "Ran 4 tests" in ran.stderr and ran.returncode == 0, ran.stderr

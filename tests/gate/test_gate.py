@@ -50,6 +50,7 @@ def everything_stored(desk):
     return repr([checkpoints, graph.get_state(THREAD), desk.mentor._database.run("SELECT * FROM mentorgraph_calls")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "asks"),
     [
@@ -286,6 +287,7 @@ def test_a_late_repeated_or_unknown_decision_is_stale(desk, do):
     assert desk.closes() == 1
 
 
+@pytest.mark.slow
 def test_eight_threads_on_two_mentors_approve_at_once_a_hundred_times(desk):
     mentors, start = [desk.mentor, desk.build()], threading.Barrier(8)
 

@@ -6,6 +6,8 @@ import races
 from bank import Payments, build
 from support.workers import needs_signals
 
+pytestmark = pytest.mark.slow
+
 
 @needs_signals
 def test_processes_that_start_together_and_race_for_each_confirmation_batch_and_key_write_once(database, tmp_path):

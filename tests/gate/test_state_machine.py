@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -29,6 +30,8 @@ from mentorgraph import (
     team,
 )
 from mentorgraph.testing import ScriptedModel, call, route
+
+pytestmark = pytest.mark.slow
 
 OWNER = User("owner", ["Clerk"])
 DEMOTED = User("owner")

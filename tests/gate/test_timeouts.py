@@ -80,6 +80,7 @@ def test_a_sync_action_on_its_callers_thread_lets_go_of_the_chat_thread(library,
     assert library.audit() == [("done",)]
 
 
+@pytest.mark.slow
 def test_a_slow_sync_action_that_nobody_took_the_thread_from_just_goes_on(library, release):
     library.rebuild(actions=[action(lambda: release.wait(0.2), timeout=BRIEF, **UNCONFIRMED)])
     assert (ended(reply := library.say(call("work"), "Done.")), reply.text) == ([("done",)], "Done.")
@@ -166,6 +167,7 @@ def test_a_sync_reader_hears_that_a_call_has_started_before_it_runs(library):
     assert (seen, library.ran) == ([[]], ["tagged A"])
 
 
+@pytest.mark.slow
 def test_a_silent_model_frees_the_thread(library, do, release):
     library.rebuild(limits=Limits(model_timeout=BRIEF))
     library.model.add(call("tag", book="A"), lambda request: release.wait(0.5) or "Too late.")
@@ -210,6 +212,7 @@ async def test_a_sync_close_does_not_wait_for_a_write_on_the_loop_that_it_blocks
     release.set()
 
 
+@pytest.mark.slow
 def test_a_stream_that_is_collected_in_the_middle_of_a_transaction_holds_up_nobody(library):
     library.model.add(call("tag", book="A"), "Tagged.")
     circle = [library.chat.stream("Tag A")]

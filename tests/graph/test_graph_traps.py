@@ -36,6 +36,7 @@ def test_the_graph_is_flat_with_a_node_for_each_agent(desk):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("durability", [None, "sync", "async", "exit"])
 @pytest.mark.parametrize(
     "form", [lambda id: {id: APPROVE}, lambda id: {**APPROVE, "x": 1}, lambda id: {id: {"decisions": [APPROVE]}}]
@@ -56,6 +57,7 @@ async def drain(events):
     return [event async for event in events]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "run",
     [
@@ -264,6 +266,7 @@ def test_a_hosts_sync_checkpointer_serves_async_runs_too(desk, do, tmp_path):
         assert len(desk.chat().history()) == 2
 
 
+@pytest.mark.slow
 def test_a_hundred_turns_store_about_a_megabyte(tmp_path):
     with Desk(database=tmp_path / "app.db") as desk:
         for _ in range(100):

@@ -148,6 +148,7 @@ def test_a_long_result_is_cut_for_the_model_and_in_storage(desk):
     assert desk.mentor.graph.get_state(THREAD).values["messages"][-2].text == desk.last_seen()
 
 
+@pytest.mark.slow
 def test_history_is_dropped_by_whole_turns_in_large_steps(desk):
     desk.rebuild(agents=[Shipping, Cases], limits=Limits(history_tokens=2_000))
     for turn in range(40):
@@ -169,6 +170,7 @@ def test_each_model_message_records_what_a_replay_needs(desk):
     assert mark["tools"] == desk.model.requests[-1].tool_names and mark["prompt"] and mark["rules"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_actions", [False, True])
 def test_a_coordinator_that_only_routes_is_sent_less_history(desk, has_actions):
     desk.rebuild(agents=[Shipping, Cases], actions=[CLOCK] if has_actions else [], limits=Limits(history_tokens=8_000))

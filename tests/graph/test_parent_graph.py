@@ -203,6 +203,7 @@ def test_a_second_persons_decision_takes_effect_on_the_hosts_next_run(desk, next
     assert ran == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runs_between", [0, 1])
 def test_a_bare_approval_that_the_hosts_own_node_refused_is_void(desk, do, runs_between):
     inner = desk.rebuild(database=":memory:").compile()
@@ -242,6 +243,7 @@ def test_a_keyed_decision_overrides_a_bare_one_whose_stream_was_dropped(desk, pa
     assert (desk.closes(), desk.mentor.audit()[0].outcome) == (0, "rejected")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pauses", [1, 2])
 def test_a_new_message_during_a_pause_keeps_the_turns_reads_as_a_chat_does(desk, parent, do, pauses):
     def requests(send):

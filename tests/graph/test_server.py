@@ -16,6 +16,8 @@ from mentorgraph import Mentor, User, action
 from mentorgraph.demo.cases import SAM, CaseStore, build
 from mentorgraph.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 CLOSE = "Close case C-1: the customer can sign in again"
 SAM_AS_JSON = {"id": "sam", "identity": "sam", "roles": ["Supervisors"], "permissions": ["Supervisors"]}
 FORGED_CALL = {

@@ -31,6 +31,7 @@ def test_true_replies_pass_and_false_ones_do_not(scene):
     assert {text for text in scene.false if not false_claims(text, scene.evidence)} <= NOT_CAUGHT
 
 
+@pytest.mark.slow
 def test_of_the_airlines_replies_only_the_two_that_invent_bags_are_held_back(public_data):
     held = [claim for text, evidence in replies(conversations(public_data)) for claim in false_claims(text, evidence)]
     assert len(held) == 2

@@ -100,6 +100,7 @@ def test_thinking_with_only_a_closing_tag_is_removed():
     assert Mentor(ScriptedModel(["Let me see.\n</think>\n\nHello."])).chat(SAM).send("Hi").text == "Hello."
 
 
+@pytest.mark.slow
 def test_a_fallback_takes_over_from_a_silent_model(do):
     ended = threading.Event()
     model = ScriptedModel([lambda _: ended.wait(0.6) or "Late."]).with_fallbacks([ScriptedModel(["Hello."])])

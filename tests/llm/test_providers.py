@@ -86,6 +86,7 @@ def talk(request):
         talk.close()
 
 
+@pytest.mark.slow
 def test_handoffs_a_confirmation_and_a_rejection_over_several_turns(talk):
     reply = talk(TO_CASES, ["Let me look.", LIST], "Two are open.", text="Which cases are open?")
     assert (reply.text, reply.agent, reply.usage.output_tokens) == ("Two are open.", "CaseSpecialist", 6)
@@ -102,12 +103,14 @@ def test_handoffs_a_confirmation_and_a_rejection_over_several_turns(talk):
     assert (talk.notes(), talk.notes("C-2")) == (["fixed"], [])
 
 
+@pytest.mark.slow
 def test_an_agents_reasoning_comes_back_to_it_across_a_pause(talk):
     reply = talk(TO_CASES, GET, CLOSE, text="Close C-1")
     talk("Closed.", approve=reply.pending.id)
     assert talk.wire.reasoning_sent() == 2
 
 
+@pytest.mark.slow
 def test_several_calls_in_a_message_each_get_a_result(talk):
     reply = talk(route("Shipping", "Track"), [TO_CASES, TRACK], [CLOSE, LIST, CLOSE_2], text="Track, and close both")
     reply = talk(approve=reply.pending.id)
@@ -116,12 +119,14 @@ def test_several_calls_in_a_message_each_get_a_result(talk):
     assert (talk.notes(), talk.notes("C-2")) == (["fixed"], [])
 
 
+@pytest.mark.slow
 def test_several_requests_are_summed_up_by_the_coordinator(talk):
     reply = talk([TO_CASES, route("Shipping", "Track")], LIST, "Three.", TRACK, "Depot.", "Both.", text="Two things")
     assert (reply.text, reply.agent) == ("Both.", "coordinator")
     assert talk(TO_CASES, route("coordinator", "Not mine"), "Nobody can.", text="Sing").text == "Nobody can."
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:tool_choice is forced")
 def test_a_routing_model_and_replies_by_the_coordinator(talk):
     talk.rebuild(router=ModelRouter(), replies="coordinator")
@@ -136,6 +141,7 @@ def test_a_routing_model_that_cannot_be_forced_to_call_a_tool():
             assert mentor.chat(SAM).send("Hello").agent == "CaseSpecialist"
 
 
+@pytest.mark.slow
 def test_a_teams_review_over_two_rounds(talk):
     talk.chat = talk.mentor.chat(ALEX)
     credit = call("give_credit", case_number="C-1", dollars=20, reason="Late")
@@ -148,6 +154,7 @@ def test_a_teams_review_over_two_rounds(talk):
     assert talk("Goodbye.", text="Thanks").text == "Goodbye."
 
 
+@pytest.mark.slow
 def test_repeated_and_blank_call_ids(talk):
     same = [{**GET, "id": "same"}, {**LIST, "id": "same"}]
     reply = talk({**TO_CASES, "id": "same"}, same, same, {**LIST, "id": ""}, "Seen.", text="Look")
@@ -156,6 +163,7 @@ def test_repeated_and_blank_call_ids(talk):
     assert outcomes(reply) == [("get_case", "done"), ("list_cases", "done")]
 
 
+@pytest.mark.slow
 def test_wrong_names_and_arguments_get_an_error_and_the_thread_goes_on(talk):
     mistakes = [route("Nobody", "x"), call("cases.close case"), call("get_case", number=1), TRACK]
     reply = talk(TO_CASES, mistakes, GET, "Open.", text="Look")
@@ -163,6 +171,7 @@ def test_wrong_names_and_arguments_get_an_error_and_the_thread_goes_on(talk):
     assert talk(TO_CASES, "Still open.", text="And now?").text == "Still open."
 
 
+@pytest.mark.slow
 def test_a_call_that_ran_out_of_tokens_is_never_put_to_the_user(talk):
     reply = talk(TO_CASES, Raw("close_case", HALF, cut_off=True), "Sorry.", text="Close C-1")
     assert (reply.pending, outcomes(reply)) == (None, [("close_case", "invalid")])
@@ -170,23 +179,27 @@ def test_a_call_that_ran_out_of_tokens_is_never_put_to_the_user(talk):
 
 
 # Unstreamed, Anthropic gives the arguments as an object.
+@pytest.mark.slow
 @pytest.mark.parametrize("talk", [setup for setup in SETUPS if setup != "anthropic"], indirect=True)
 def test_broken_json_gets_an_error_and_its_neighbour_runs(talk):
     reply = talk(TO_CASES, [Raw("close_case", HALF), GET], "Sorry.", text="Close C-1")
     assert (reply.pending, dict(outcomes(reply))) == (None, {"close_case": "invalid", "get_case": "done"})
 
 
+@pytest.mark.slow
 def test_a_reply_of_only_reasoning_is_tried_again(talk):
     assert talk(TO_CASES, [], GET, "Open.", text="Look").text == "Open."
     assert talk([], [], text="Again").stop_reason == "model_failed"
     assert talk("Hello.", text="Hello").text == "Hello."
 
 
+@pytest.mark.slow
 def test_a_refusal_is_the_reply(talk):
     assert talk(Refusal("I cannot help with that."), text="Something bad").text == "I cannot help with that."
     assert talk("Hello.", text="Hello").text == "Hello."
 
 
+@pytest.mark.slow
 def test_a_providers_error_does_not_hide_a_finished_write(talk):
     reply = talk(TO_CASES, CLOSE, text="Close C-1")
     with pytest.raises(ModelError, match="overloaded") as caught:
@@ -195,6 +208,7 @@ def test_a_providers_error_does_not_hide_a_finished_write(talk):
     assert talk(TO_CASES, "It is closed.", text="Did it work?").text == "It is closed."
 
 
+@pytest.mark.slow
 def test_a_prompt_that_changes_and_a_history_that_is_cut(talk):
     clock = iter(range(100))
     talk.rebuild(prompt_context=lambda user: f"It is minute {next(clock)}.", limits=Limits(history_tokens=200))
@@ -204,6 +218,7 @@ def test_a_prompt_that_changes_and_a_history_that_is_cut(talk):
     assert str(talk.wire.requests[-1]).count("Close C-1") < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [(Anthropic, Responses), (Responses, Anthropic)])
 def test_a_thread_moves_from_one_provider_to_the_other_in_mid_pause(order, tmp_path):
     store, options = CaseStore(), {"database": tmp_path / "app.db"}

@@ -132,6 +132,7 @@ def test_a_late_decision_does_not_count(till, agent):
     assert till.audit() == [("pay", "expired")]
 
 
+@pytest.mark.slow
 def test_a_batch_is_asked_at_once_and_runs_in_order(till, agent, monkeypatch):
     monkeypatch.setattr(order, "ARRIVAL_SECONDS", 600)  # no call may be waited for in vain
     pays = [call("pay", amount=n) for n in range(1, 13)]
@@ -143,6 +144,7 @@ def test_a_batch_is_asked_at_once_and_runs_in_order(till, agent, monkeypatch):
     assert till.paid == ["tip 0", *(f"pay {n}" for n in range(1, 13))] and "pay 12" in agent.results()[-1]
 
 
+@pytest.mark.slow
 def test_after_a_write_that_did_not_go_through_the_rest_are_asked_again(till, agent):
     pause = agent.say([call("pay", amount=n) for n in (1, 2, 3)], "So.")
     edit = {"type": "edit", "edited_action": {"args": {"amount": 5000}}}
@@ -151,6 +153,7 @@ def test_after_a_write_that_did_not_go_through_the_rest_are_asked_again(till, ag
     assert agent.decide(pause, REJECT, APPROVE) is None and till.paid == ["pay 3"]
 
 
+@pytest.mark.slow
 def test_a_declined_unknown_or_done_write_is_not_repeated_in_its_turn(till, agent):
     tips = [call("tip", amount=n) for n in (13, 13, 1, 1)]
     assert agent.decide(agent.say(PAY, PAY, *tips, "So."), REJECT) is None
@@ -159,6 +162,7 @@ def test_a_declined_unknown_or_done_write_is_not_repeated_in_its_turn(till, agen
     assert amounts(agent.say(tips[-1], PAY)) == [30] and till.paid == ["tip 13", "tip 1", "tip 1"]
 
 
+@pytest.mark.slow
 def test_a_second_person_decides_from_the_inbox(till, agent):
     pause = agent.say([call("refund", amount=1), call("refund", amount=2)], "Refunded.")
     for user in (SAM, FAY):
@@ -236,6 +240,7 @@ async def test_a_cancelled_run_frees_the_thread_and_its_batch_carries_on(till):
     assert (till.paid, len(till.audit())) == (["tip 1", "tip 2"], 3)
 
 
+@pytest.mark.slow
 def test_no_old_checkpoint_writes_again(till, agent):
     pause = agent.say([call("tip", amount=1), PAY], "Paid.")
     agent.decide(pause, APPROVE)
@@ -250,6 +255,7 @@ def test_no_old_checkpoint_writes_again(till, agent):
     assert till.paid == ["tip 1", "pay 30"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_keyed", [False, True])
 @pytest.mark.parametrize("drops_stream", [False, True])
 def test_a_strangers_resume_is_never_honoured_later(till, agent, is_keyed, drops_stream):

@@ -195,6 +195,7 @@ def test_text_from_users_models_and_results_stays_text():
             assert {name for _, attributes in page.tags for name in attributes} <= {"style", "class", "src", "alt"}
 
 
+@pytest.mark.slow
 def test_displays_need_no_extra_and_the_widget_names_its_own():
     code = """
 import sys

@@ -16,9 +16,12 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = "gpu quic background-networking component-update sync"
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM and find_spec("jupyterlab")), reason="JupyterLab: install jupyterlab, and put chromium on PATH"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (CHROMIUM and find_spec("jupyterlab")), reason="JupyterLab: install jupyterlab, and put chromium on PATH"
+    ),
+]
 
 
 @contextmanager

@@ -194,6 +194,7 @@ def test_it_opens_a_stored_thread_as_its_owner_and_starts_afresh(desk):
     assert "Closed." in shown(widget) and "Hello." not in shown(widget) and widget.chat.thread_id == "t"
 
 
+@pytest.mark.slow
 def test_a_long_thread_opens_at_its_end(desk):
     for number in range(21):
         desk.model.add("Yes.")

@@ -224,6 +224,7 @@ def test_the_museum(public_data, server):
     assert sent == [("PATCH", "/special-events/e-1", {"price": 5}), ("POST", "/tickets", ticket)]
 
 
+@pytest.mark.slow
 def test_twilio(public_data, server):
     api = Assistant(public_data / "openapi/twilio-conversations.json", base_url=server.url)
     assert sum(map(len, api.agents.values())) == 103

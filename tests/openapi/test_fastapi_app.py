@@ -87,6 +87,7 @@ def test_checks_take_the_arguments_by_name_and_add_up(app):
     assert [api.run("change_contact", **args) for args in calls] == ["refused", "refused", "done"]
 
 
+@pytest.mark.slow
 def test_a_write_that_times_out_is_unknown_and_is_not_cut_short():
     app, may_end, ended = FastAPI(), threading.Event(), threading.Event()
 
@@ -221,6 +222,7 @@ def with_lifespan(events):
     return app
 
 
+@pytest.mark.slow
 def test_a_served_app_is_called_on_its_servers_loop_with_its_state(do):
     events = []
     app = with_lifespan(events)
@@ -231,6 +233,7 @@ def test_a_served_app_is_called_on_its_servers_loop_with_its_state(do):
     assert events == ["start", "used", "used", "used", "stop"]
 
 
+@pytest.mark.slow
 def test_an_app_that_is_loaded_late_keeps_its_loop_and_is_not_started_again(caplog):
     events = []
     app = with_lifespan(events)
@@ -285,6 +288,7 @@ def test_a_failed_startup_fails_a_write_that_was_never_sent(caplog):
     assert Assistant(app).run("pay") == "failed" and "no database" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_blocked_loop_fails_the_write_which_never_starts_late(monkeypatch, caplog):
     monkeypatch.setattr(in_process, "_PICK_UP_SECONDS", 0.05)
     app, paid, outcomes = FastAPI(), [], []

@@ -7,6 +7,8 @@ import pytest
 from support.apis import Assistant
 from support.subservers import free_port, running
 
+pytestmark = pytest.mark.slow
+
 PYTHON = os.environ.get("MENTORGRAPH_TEST_PREFECT")
 SETTINGS = {
     "DO_NOT_TRACK": "1",
@@ -26,7 +28,6 @@ def prefect(tmp_path):
         yield url
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not PYTHON, reason="Prefect: set MENTORGRAPH_TEST_PREFECT to a Python that has it")
 @pytest.mark.filterwarnings("ignore:create_flow_run_input")
 def test_a_variable_is_created_listed_changed_and_deleted_by_chat(prefect):

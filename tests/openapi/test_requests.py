@@ -77,6 +77,7 @@ def test_the_answer_decides_the_outcome_with_no_retry_or_redirect(api, server, s
     assert [sent.target for sent in server.requests] == ["/v1/notes/7"] * 2
 
 
+@pytest.mark.slow
 def test_silence_after_sending_makes_a_write_unknown(server, do):
     server.answers.append(lambda handler: handler.rfile.read())
     api = Assistant(NOTES, base_url=server.url, rules={"*": {"timeout": timedelta(seconds=0.2)}})

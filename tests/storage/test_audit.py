@@ -38,6 +38,7 @@ def test_an_edit_keeps_the_arguments_from_before(app):
     assert (record.original_args["amount"], record.args["amount"]) == (900, 5)
 
 
+@pytest.mark.slow
 def test_every_write_and_refusal_is_there_but_no_plain_read(app):
     @action(read_only=True)
     def look():
@@ -73,6 +74,7 @@ def test_every_write_and_refusal_is_there_but_no_plain_read(app):
     ]
 
 
+@pytest.mark.slow
 def test_each_filter_narrows_and_pages_cover_all(app):
     app.pay(amount=1)
     app.pay(amount=2, user=SOUTHERN_SAM, thread_id="south")
@@ -129,6 +131,7 @@ def test_an_operator_settles_an_unknown_and_the_next_run_hears_of_it_once(app, d
     assert app.say().calls == [] and len(app.paid) == 1
 
 
+@pytest.mark.slow
 def test_resolving_leaves_a_later_confirmation_as_it_was(app):
     [unknown] = app.pay(note="break").calls
     pending = app.ask("pay", amount=1)
@@ -161,6 +164,7 @@ def test_the_command_prints_a_table_in_which_text_stays_text(app, capsys):
     assert "\x1b" not in printed and "\x9b" not in printed
 
 
+@pytest.mark.slow
 def test_the_command_filters_and_prints_json_lines(app, capsys, monkeypatch):
     app.pay(amount=1)
     app.pay(amount=2, user=SOUTHERN_SAM, thread_id="south")
@@ -195,6 +199,7 @@ def test_the_command_leaves_another_programs_file_alone(tmp_path, capsys):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_the_command_stops_quietly_when_its_reader_does(app):
     app.pay()

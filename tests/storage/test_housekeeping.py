@@ -112,6 +112,7 @@ def test_pruning_spares_what_is_recent_or_pending(app, do):
     assert app.outcomes() == ["done", "done", "expired"]
 
 
+@pytest.mark.slow
 def test_erasing_a_requester_blanks_them_and_nobody_else(app, do):
     app.pay(user=SOUTHERN_SAM, thread_id="south", amount=1)
     pending = app.ask("pay", note="first note")

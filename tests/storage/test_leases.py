@@ -71,6 +71,7 @@ def test_an_overdue_run_carries_on_if_nobody_took_its_thread(leases):
     lease.verify()
 
 
+@pytest.mark.slow
 def test_a_heartbeat_renews_only_a_running_call_and_only_until_it_stops(leases, monkeypatch):
     def stored(call_id):
         return leases.database.run("SELECT running_until, version FROM mentorgraph_calls WHERE id = ?", call_id)[0]

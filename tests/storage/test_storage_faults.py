@@ -26,6 +26,8 @@ from mentorgraph.cli import main
 from mentorgraph.storage.opening import open_database
 from mentorgraph.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 site = workers.site
 
 
@@ -140,7 +142,6 @@ def in_a_child(function):
 
 
 @workers.needs_signals
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_refuses_a_ledger_in_memory_once_it_has_been_used(tmp_path):
     payments = Payments(tmp_path / "payments")
@@ -217,7 +218,6 @@ def test_an_outage_during_a_write_loses_no_outcome_and_leaves_the_thread_free(se
         assert outcomes(chat.send("Hello?")) == [("tip", "done")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["between runs", "at the request", "after the write"])
 def test_a_frozen_postgresql_raises_and_works_again_once_it_thaws(server, tmp_path, moment):
     def freeze_at(reached):
@@ -238,7 +238,6 @@ def test_a_frozen_postgresql_raises_and_works_again_once_it_thaws(server, tmp_pa
     assert payments.references() == (["x", "y"] if moment == "after the write" else ["y"])
 
 
-@pytest.mark.slow
 def test_a_freeze_inside_a_transaction_is_waited_for_once(server, monkeypatch):
     monkeypatch.setattr("mentorgraph.storage.postgres_pool._GRACE_SECONDS", 0.01)
     with closing(open_database(server.url)) as database:
@@ -253,7 +252,6 @@ def test_a_freeze_inside_a_transaction_is_waited_for_once(server, monkeypatch):
             server.thaw()
 
 
-@pytest.mark.slow
 def test_only_a_slow_statement_may_outlast_the_wait(postgres_url, monkeypatch):
     monkeypatch.setattr("mentorgraph.storage.postgres.WAIT_SECONDS", 0.5)
     with closing(open_database(postgres_url)) as database:
@@ -264,7 +262,6 @@ def test_only_a_slow_statement_may_outlast_the_wait(postgres_url, monkeypatch):
         assert database.run("SELECT 3") == [(3,)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("data", ["empty", "old"])
 def test_workers_start_and_run_behind_pgbouncer_in_transaction_mode(server, tmp_path, monkeypatch, data):
     def work(number):

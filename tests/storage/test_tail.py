@@ -50,6 +50,7 @@ class AsyncOnly(BaseCheckpointSaver):
         return self.saver.get_tuple(config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("durability", ["exit", "sync"])
 def test_a_tail_is_the_end_of_the_whole_thread(database, durability):
     with closing(open_database(database)) as opened:

@@ -29,6 +29,7 @@ def refunds(*amounts):
     return [{"action": "refund", "args": {"amount": amount} if amount else {}} for amount in amounts]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "expected", "problems"),
     [

@@ -13,6 +13,7 @@ def file(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_the_same_conversation_gives_the_same_readable_bytes(file, tmp_path):
     cancelled().save(tmp_path / "again.json")
     assert file.read_bytes() == (tmp_path / "again.json").read_bytes()
@@ -21,6 +22,7 @@ def test_the_same_conversation_gives_the_same_readable_bytes(file, tmp_path):
     assert text.count('"tools"') == 3 and CLERK.data["secret"] not in text
 
 
+@pytest.mark.slow
 def test_redact_reaches_every_text_and_the_recording_still_replays(tmp_path):
     shop, email = Shop(), "jo@example.com"
     shop.say(TO_ORDERS, [LOOK, call("look", order=email)], f"Hello {email}", text=email)
@@ -59,6 +61,7 @@ def test_a_thread_that_does_not_exist_is_refused():
         Recording.from_thread(Shop().mentor, "nope")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -82,6 +85,7 @@ def test_a_bad_edit_names_the_file_and_the_cause(file, old, new, words):
         Recording.load(file)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_cut_off_anywhere_says_so(file):
     whole = file.read_bytes()
     for length in [*range(0, len(whole) - 2, 37), whole.index("é".encode()) + 1]:

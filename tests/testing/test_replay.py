@@ -16,6 +16,7 @@ def kinds(differences):
     return [difference.kind for difference in differences]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "expected", "words"),
     [
@@ -135,6 +136,7 @@ def test_a_real_write_that_was_declined_never_runs():
     assert lax.ran == []
 
 
+@pytest.mark.slow
 async def test_the_real_model_is_asked_with_the_whole_history():
     shop = Shop(prompt_context=lambda user: "It is Monday.")
     for number in range(8):

@@ -48,6 +48,7 @@ def summaries(report):
     return [difference.summary for difference in report.differences]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("real_actions", [False, True])
 @pytest.mark.parametrize("name", ["edit", "several_writes", "set_aside_and_long_result", "role_lost_in_a_batch"])
 def test_a_recording_of_format_1_passes_unchanged(request, name, real_actions):
@@ -60,6 +61,7 @@ def test_a_recording_of_format_1_passes_unchanged(request, name, real_actions):
     assert replay(rerecord(file, shop.mentor), shop.mentor, strict_prompts=True).ok
 
 
+@pytest.mark.slow
 def test_a_batch_keeps_its_rounds_approvers_and_notices(recorded):
     library = library_with()
     library.unlisted = {"N"}
@@ -88,6 +90,7 @@ def test_a_later_call_of_a_batch_gets_no_approval_for_other_arguments():
     assert (summaries(report), library.ran) == (["renew is called with other arguments"], [])
 
 
+@pytest.mark.slow
 def test_a_changed_text_or_preview_is_a_difference_and_nothing_runs(recorded):
     shown = {"description": "900 EUR", "after": {"paid": 900}}
     pay = action(name="pay", description="Pay", check=lambda: Confirm(**shown))(lambda: library.ran.append("paid"))
@@ -102,6 +105,7 @@ def test_a_changed_text_or_preview_is_a_difference_and_nothing_runs(recorded):
     assert summaries(replay(recording, library_with(pay).mentor))[-1] == "check changed"
 
 
+@pytest.mark.slow
 def test_questions_are_answered_as_they_were_and_compared(recorded):
     asks = ["Which branch?", "Which shelf?"]
 
@@ -130,6 +134,7 @@ def test_questions_are_answered_as_they_were_and_compared(recorded):
         assert summaries(replay(recording, library.mentor, real_actions=True)) == [summary]
 
 
+@pytest.mark.slow
 def test_warnings_hold_however_long_ago_the_untrusted_result_was_read(recorded):
     def with_mail(untrusted):
         return library_with(action(name="mail", description="Mail", read_only=True, untrusted=untrusted)(lambda: "Hi"))
@@ -150,6 +155,7 @@ def test_warnings_hold_however_long_ago_the_untrusted_result_was_read(recorded):
     ]
 
 
+@pytest.mark.slow
 def test_an_action_that_is_switched_off_and_on_in_mid_turn(recorded):
     off = {"tag"}
     library = library_with(enabled=lambda action, user: action not in off)
@@ -168,6 +174,7 @@ def test_an_action_that_is_switched_off_and_on_in_mid_turn(recorded):
     assert not replay(recording, library.mentor, real_actions=True).ok and library.ran == []
 
 
+@pytest.mark.slow
 def test_timeouts_replay_with_no_wait_even_if_the_write_ended_later(recorded):
     release, brief = threading.Event(), {"timeout": timedelta(seconds=0.05), "description": "Slow"}
 
@@ -189,6 +196,7 @@ def test_timeouts_replay_with_no_wait_even_if_the_write_ended_later(recorded):
     assert replay(recording, library.mentor).ok
 
 
+@pytest.mark.slow
 def test_calls_arguments_results_and_answers_past_their_limits(recorded):
     text = ["x" * 500]
     report = action(name="report", description="Report", read_only=True)(lambda: text[0])
@@ -206,6 +214,7 @@ def test_calls_arguments_results_and_answers_past_their_limits(recorded):
     assert summaries(replay(recording, library.mentor, real_actions=True)) == ["the result of report changed"]
 
 
+@pytest.mark.slow
 def test_a_batch_that_expired_or_still_waits(recorded):
     library = library_with()
     library.say(THREE)

@@ -27,6 +27,7 @@ def kinds(differences):
     return [difference.kind for difference in differences]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hide", [redact, lambda text: text.replace("jo@", "jojo@").replace("ojo@x", "@x")])
 def test_real_results_and_previews_are_redacted_before_they_are_compared_or_shown(hide):
     owner = {"mail": "jo@x.org", "cases": 1}
@@ -41,6 +42,7 @@ def test_real_results_and_previews_are_redacted_before_they_are_compared_or_show
     assert "jo@x.org" not in f"{changed}{without}"
 
 
+@pytest.mark.slow
 def test_people_whose_ids_are_addresses_stay_different(tmp_path):
     kim, lee = User("kim@x.org", {"Clerks"}), User("lee@x.org", {"Finance"})
     shop = Shop(find_user=lambda id, tenant: kim)
@@ -65,6 +67,7 @@ def test_a_calls_id_has_a_fixed_name_and_later_calls_get_todays():
     assert rerecord(recording, shop.mentor, real_actions=True) == recording
 
 
+@pytest.mark.slow
 def test_fields_and_patterns_can_be_masked():
     rows = {"total": 1}
     shop = with_action(
@@ -83,6 +86,7 @@ def test_fields_and_patterns_can_be_masked():
         passes(5)
 
 
+@pytest.mark.slow
 def test_a_write_that_is_opened_to_visitors_fails():
     def signed_in(user: User): ...
     def anyone(user: User | None): ...
@@ -93,6 +97,7 @@ def test_a_write_that_is_opened_to_visitors_fails():
     assert difference.summary == "needs_user changed"
 
 
+@pytest.mark.slow
 def test_a_new_read_or_optional_argument_is_only_noted():
     def before(book: str): ...
     def optional(book: str, note: str | None = None): ...
@@ -120,6 +125,7 @@ def test_a_changed_prompt_is_shown_as_a_diff():
     assert "+Be &lt;b&gt;." in report._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", [[], ["Finance"]])
 @pytest.mark.parametrize("after", [[], ["Finance"], ["Legal"]])
 def test_recording_again_accepts_other_approvers(before, after):
@@ -133,6 +139,7 @@ def test_recording_again_accepts_other_approvers(before, after):
     assert replay(fresh, today.mentor).ok
 
 
+@pytest.mark.slow
 def test_renames_of_actions_agents_and_arguments_can_be_given():
     today = Shop(cancel={"name": "void"}, orders={"name": "Sales"})
     fresh = rerecord(cancelled(), today.mentor, renames={"cancel": "void", "Orders": "Sales"})
@@ -150,6 +157,7 @@ class Ticket(TypedDict):
     text: str
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", ["a node", "every message", "the reply", "nothing"])
 def test_a_parent_graphs_thread_is_recorded_whatever_its_state_keeps(kept):
     shop = Shop(database=":memory:")

@@ -10,6 +10,8 @@ from support.replay_shop import CANCEL, TO_ORDERS, Shop, cancelled
 from mentorgraph.cli import main
 from mentorgraph.testing import Recording
 
+pytestmark = pytest.mark.slow
+
 APP = """
 from support.replay_shop import CANCEL, CLERK, TO_ORDERS, Shop
 

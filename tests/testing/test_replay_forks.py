@@ -11,6 +11,7 @@ def texts(chat):
     return [message.text for message in chat.history()]
 
 
+@pytest.mark.slow
 def test_a_fork_takes_another_decision_and_leaves_the_thread_as_it_was(database):
     shop = Shop(database=database)
     with shop.mentor:
@@ -23,6 +24,7 @@ def test_a_fork_takes_another_decision_and_leaves_the_thread_as_it_was(database)
         assert (shop.recording(), shop.mentor.audit()) == (recording, audit)
 
 
+@pytest.mark.slow
 async def test_a_fork_before_a_message_shows_a_new_model_the_history():
     shop = Shop()
     chat = await afork(cancelled(), shop.mentor, before_message=2)
@@ -33,6 +35,7 @@ async def test_a_fork_before_a_message_shows_a_new_model_the_history():
     assert texts(fork(cancelled(), shop.mentor, before_message=1)) == []
 
 
+@pytest.mark.slow
 def test_another_user_carries_on_with_their_own_roles():
     shop = Shop()
     chat = fork(cancelled(), shop.mentor, before_decision=1, user=User("guest", tenant="other"))
@@ -41,6 +44,7 @@ def test_another_user_carries_on_with_their_own_roles():
     assert shop.ran == []
 
 
+@pytest.mark.slow
 def test_a_second_person_decides_in_the_fork_and_nobody_is_notified():
     heard = []
     shop = Shop(on_approval_request=heard.append)
@@ -52,6 +56,7 @@ def test_a_second_person_decides_in_the_fork_and_nobody_is_notified():
     assert texts(fork(shop.recording(), shop.mentor, user=BOSS)) == ["Please", "Done."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forking", [fork, lambda *args, **options: asyncio.run(afork(*args, **options))])
 def test_a_long_fork_has_all_its_history_and_can_itself_be_recorded(forking):
     shop = Shop()
@@ -65,6 +70,7 @@ def test_a_long_fork_has_all_its_history_and_can_itself_be_recorded(forking):
     assert replay(Recording.from_thread(chat.mentor, chat.thread_id), shop.mentor).turns_replayed == 15
 
 
+@pytest.mark.slow
 def test_a_live_chat_forks_onto_a_mentor_that_would_have_gone_another_way(do):
     shop, changed = Shop(), Shop(order_type=int, orders={"instructions": "Be brief."})
     shop.say(TO_ORDERS, LOOK, "Three left.", text="How many?")
@@ -82,6 +88,7 @@ def test_a_live_chat_forks_onto_a_mentor_that_would_have_gone_another_way(do):
         fork(shop.mentor.chat(BOSS, "t"), shop.mentor)
 
 
+@pytest.mark.slow
 async def test_a_live_chats_fork_waits_where_the_chat_does_or_did():
     shop = Shop()
     shop.reject(shop.say(TO_ORDERS, CANCEL), "Left.")
@@ -94,6 +101,7 @@ async def test_a_live_chats_fork_waits_where_the_chat_does_or_did():
     assert live.pending.action == "refund"
 
 
+@pytest.mark.slow
 def test_a_fork_past_a_difference_is_refused():
     mentor = Shop(order_type=int).mentor
     assert len(texts(fork(cancelled(), mentor, before_message=2))) == 2

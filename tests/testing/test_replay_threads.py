@@ -30,6 +30,8 @@ from mentorgraph.catalog.arguments import SchemaArguments
 from mentorgraph.catalog.entries import AgentDefinition
 from mentorgraph.testing import Recording, areplay, call, replay, rerecord, route
 
+pytestmark = pytest.mark.slow
+
 DEMOTED = replace(CLERK, roles=())
 BROKEN = AIMessage("", invalid_tool_calls=[{"name": "cancel", "args": "{", "id": "x", "error": None}])
 

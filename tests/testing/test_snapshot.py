@@ -29,6 +29,7 @@ def with_action(kind=str, **options):
     return {"actions": [action(description="Act", **options)(act)]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strict", "lax", "rule"),
     [
@@ -55,6 +56,7 @@ def test_a_weaker_rule_fails_and_a_stricter_one_is_noted(change, strict, lax, ru
     assert not weaker and noted
 
 
+@pytest.mark.slow
 def test_new_powers_fail_and_new_reads_and_rewording_do_not(change):
     assert change({}, {"cancel": {"description": "Void it."}, "orders": {"instructions": "Be brief."}}) == ([], [])
     assert change({}, with_action(read_only=True)) == ([], ["a new read"])

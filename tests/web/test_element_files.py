@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import pytest
 from support.web import Site, node_package
 
 import mentorgraph.web
@@ -10,6 +11,7 @@ import mentorgraph.web
 STATIC = Path(mentorgraph.web.__file__).with_name("static")
 
 
+@pytest.mark.slow
 def test_they_need_no_sign_in_are_kept_by_browsers_and_stay_under_100_kb(desk):
     client = Site(desk).client
     names = [

@@ -51,6 +51,7 @@ def ask_to_pay(desk, site, *amounts, user="sam", thread="t"):
     return interrupts(site.run(saying("Pay them", threadId=thread), user))
 
 
+@pytest.mark.slow
 def test_one_request_approves_edits_and_rejects_the_calls_of_a_batch(desk, bank, paid):
     asked = ask_to_pay(desk, bank, 1, 2, 3, 4)
     assert [(one["message"], one["metadata"]["after"]) for one in asked] == [
@@ -70,6 +71,7 @@ def test_one_request_approves_edits_and_rejects_the_calls_of_a_batch(desk, bank,
     assert [message["content"]["text"] for message in stored if message["role"] == "activity"] == notices
 
 
+@pytest.mark.slow
 def test_one_entry_decides_one_call_and_no_call_is_announced_twice(desk, bank, paid):
     first, second, third = ask_to_pay(desk, bank, 1, 2, 3)
     desk.model.add("All right.")
@@ -96,6 +98,7 @@ def test_a_new_message_sets_a_batch_aside_and_says_so(desk):
     assert len(activities(events, "notice")) == 2 and not of_type(events, "TOOL_CALL_START")
 
 
+@pytest.mark.slow
 def test_the_inbox_is_paged_by_whole_batches_and_decides_several_calls(desk, bank, paid):
     for thread, amounts in {"t": (100, 101), "u": (200,), "v": (300, 301)}.items():
         ask_to_pay(desk, bank, *amounts, user="alex", thread=thread)
@@ -132,6 +135,7 @@ def as_javascript_reads(text):
     return json.loads(text, parse_int=lambda digits: int(float(digits)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "ran"),
     [
@@ -161,6 +165,7 @@ def test_a_number_that_a_double_cannot_hold_stays_exact(desk, change, ran):
     assert (response.status_code, seen) == ((200, [ran]) if ran else (422, []))
 
 
+@pytest.mark.slow
 def test_a_question_progress_and_a_result_for_the_screen(desk):
     schema = {"type": "integer", "enum": [LONG, 2]}
 
@@ -186,12 +191,14 @@ def test_a_question_progress_and_a_result_for_the_screen(desk):
     assert site.post(deciding(asked["id"], 2)).status_code == 409
 
 
+@pytest.mark.slow
 def test_a_reply_that_was_cut_off_says_so(desk):
     desk.model.add(AIMessage("It is", response_metadata={"finish_reason": "length"}))
     events = Site(desk).run(saying("Hello"))
     assert events[-1]["result"]["stopReason"] == "truncated" and "cut off" in activities(events, "notice")[0]["text"]
 
 
+@pytest.mark.slow
 def test_a_used_up_budget_is_429_and_blocks_no_decision(desk):
     desk.rebuild(limits=Limits(user_messages_per_minute=1))
     desk.model.add(TO_CASES, CLOSE, "All right.")
@@ -201,6 +208,7 @@ def test_a_used_up_budget_is_429_and_blocks_no_decision(desk):
     assert results(site.run(deciding(asked["id"], APPROVE))) == ["done"]
 
 
+@pytest.mark.slow
 def test_each_anonymous_visitor_has_a_budget_by_default(desk):
     desk.model.add(*["Hi."] * 23)
     app = host_app(desk.mentor, allow_anonymous=True)

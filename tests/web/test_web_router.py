@@ -45,6 +45,7 @@ def test_a_run_streams_the_handoff_the_call_and_the_answer(desk, site):
     assert site.get("/threads/t").json()["messages"][1]["id"] == events[6]["messageId"]
 
 
+@pytest.mark.slow
 def test_a_confirmation_is_an_interrupt_that_another_worker_can_resume(stored_desk):
     desk = stored_desk
     desk.model.add(TO_CASES, CLOSE, "Closed.")
@@ -92,6 +93,7 @@ def test_cancelled_rejects_whatever_the_payload_says(desk, site, asked):
     assert (results(site.run(deciding(asked["id"], APPROVE, "cancelled"))), desk.closes()) == (["rejected"], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "payload",
     [
@@ -115,6 +117,7 @@ def test_a_malformed_decision_is_422_and_leaves_the_request_pending(desk, site, 
     assert (site.get("/threads/t").json()["pending"], desk.closes()) == (asked, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["resolved", "cancelled"])
 def test_an_unknown_or_repeated_decision_is_409(desk, site, asked, status):
     assert site.post(deciding("0" * 32, APPROVE, status)).status_code == 409
@@ -168,6 +171,7 @@ def test_with_resume_the_messages_are_ignored(desk, site, asked):
     assert (site.said(), desk.closes()) == (["Close C-1", "All right."], 1)
 
 
+@pytest.mark.slow
 def test_a_message_id_seen_before_is_not_sent_again_and_rewrites_nothing(desk, site):
     desk.model.add("One.", "Two.")
     site.run(saying("first", "m1"))
@@ -180,12 +184,14 @@ def test_a_message_id_seen_before_is_not_sent_again_and_rewrites_nothing(desk, s
     assert len(desk.model.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_retried_message_gets_its_confirmation_again(desk, site):
     desk.model.add(TO_CASES, CLOSE)
     first, again = (site.run(saying("Close C-1", "m1"))[-1]["outcome"] for _ in range(2))
     assert first == again and first["type"] == "interrupt"
 
 
+@pytest.mark.slow
 def test_a_model_failure_is_an_error_event_without_internals_and_can_be_retried(desk, site, caplog):
     desk.model.add(RuntimeError("key sk-secret"), "Hi.")
     events = site.run(saying("Hello", "m1"))
@@ -194,6 +200,7 @@ def test_a_model_failure_is_an_error_event_without_internals_and_can_be_retried(
     assert answer(site.run(saying("Hello", "m1"))) == "Hi." and site.said() == ["Hello", "Hi."]
 
 
+@pytest.mark.slow
 def test_a_write_is_reported_before_the_error_that_follows_it(desk, site):
     desk.model.add(TO_CASES, CLOSE, RuntimeError("down"))
     events = site.run(deciding(site.ask()["id"], APPROVE))
@@ -231,6 +238,7 @@ def test_an_allowed_visitor_can_chat_but_holds_no_role_and_has_no_inbox(desk):
     assert (site.get("/approvals", "").status_code, site.get("/threads/t", "sam").status_code) == (401, 403)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["alex", "kim", "foreign"])
 def test_anothers_thread_is_403(desk, site, asked, other):
     bodies = [saying("Hi"), deciding(asked["id"], APPROVE), deciding(asked["id"], status="cancelled")]
@@ -266,6 +274,7 @@ def test_a_body_past_the_limit_is_413_with_or_without_a_length(desk):
     assert [client.post("/run", content=one, headers=headers).status_code for one in contents] == [413, 413, 200]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "named"),
     [
@@ -339,6 +348,7 @@ def test_a_teams_discussion_is_activity_and_not_the_answer(refunds):
     assert events[-1]["outcome"]["interrupts"][0]["metadata"]["verdict"] == verdict["content"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("decision", "outcome", "paid"), [("approve", "done", [5]), ("reject", "rejected", [])])
 def test_a_second_person_decides_from_the_inbox_once(refunds, decision, outcome, paid):
     site, _, payments = refunds
@@ -351,6 +361,7 @@ def test_a_second_person_decides_from_the_inbox_once(refunds, decision, outcome,
     assert site.get("/threads/t", "alex").json()["messages"][-1]["content"] == "OK."
 
 
+@pytest.mark.slow
 def test_while_a_second_person_is_awaited_the_requester_can_only_withdraw(refunds):
     site, events, paid = refunds
     [asked] = events[-1]["outcome"]["interrupts"]
@@ -402,10 +413,12 @@ def test_mistakes_in_the_hosts_setup_are_named(desk):
         Site(desk, current_user=lambda: {"id": "sam"}).post(saying("Hello"))
 
 
+@pytest.mark.slow
 def test_the_hosts_openapi_page_lists_the_routes(site):
     assert {"/run", "/threads", "/approvals"} < set(site.get("/openapi.json").json()["paths"])
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['ag_ui'] = None; import mentorgraph.web"
     assert 'pip install ".[web]"' in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -20,6 +20,8 @@ from mentorgraph.demo.cases import SAM
 from mentorgraph.testing import call
 from mentorgraph.web import stream
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 30
 
 
@@ -61,7 +63,6 @@ def run_client(script, mentor):
     return json.loads(node.stdout)
 
 
-@pytest.mark.slow
 def test_the_official_client_completes_a_confirm_round_trip(desk):
     desk.model.add(TO_CASES, CLOSE, "It is closed.", TO_CASES, CLOSE_2, "Left open.", TO_CASES, CLOSE_2, "Closed C-3.")
     seen = run_client("round_trip.js", desk.mentor)
@@ -75,7 +76,6 @@ def test_the_official_client_completes_a_confirm_round_trip(desk):
     assert (seen["edited"]["text"], seen["caughtUp"]) == ("Closed C-3.", ["It is closed.", "Left open.", "Closed C-3."])
 
 
-@pytest.mark.slow
 def test_copilotkit_confirms_edits_decides_a_batch_and_runs_a_tool_of_its_own(desk):
     close_3 = call("close_case", case_number="C-3", resolution="fixed")
     note = call("add_note", case_number="C-1", text="Done")
@@ -179,7 +179,6 @@ uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
 """
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGTERM")
 def test_a_hung_action_and_a_silent_model_do_not_keep_the_server_from_ending():
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
