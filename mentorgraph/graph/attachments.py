@@ -10,7 +10,16 @@ from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.storage import attachments
 from mentorgraph.storage.database import Database
 from mentorgraph.storage.leases import Lease
-from mentorgraph.transcript.files import TEXT, Block, detached, files_in, reattached, referred_to, text_of
+from mentorgraph.transcript.files import (
+    TEXT,
+    Block,
+    detached,
+    files_in,
+    may_have_files,
+    reattached,
+    referred_to,
+    text_of,
+)
 from mentorgraph.transcript.marks import PageMark, metadata, page_mark
 
 
@@ -57,7 +66,8 @@ class Attachments:
 
     async def texts(self, messages: Sequence[AnyMessage]) -> list[str]:
         """The content of each text file in the messages."""
-        found = [(block, file.id) for message in messages for block, file in files_in(message) if file.kind == TEXT]
+        files = (found for message in filter(may_have_files, messages) for found in files_in(message))
+        found = [(block, file.id) for block, file in files if file.kind == TEXT]
         await self._load(id for _, id in found if id)
         return [text_of(self._blocks.get(id or "", block)) for block, id in found]
 

@@ -30,6 +30,7 @@ from mentorgraph.llm.streamed_calls import StreamedCalls
 from mentorgraph.llm.think_tags import ThinkTags
 from mentorgraph.llm.thinking import readable_by, signed
 from mentorgraph.llm.tool_calls import with_ids_matching
+from mentorgraph.transcript.files import may_have_files
 
 BoundModel = Runnable[list[AnyMessage], AIMessage]
 """Takes the prompt and the conversation. With `only_json=True`, it gives up its tools if that gets it a JSON mode."""
@@ -81,7 +82,7 @@ class _Adapter(BoundModel):
     ) -> AIMessage:
         provider, model = self._provider, self._for_json if only_json else self._usual
         tools = getattr(model, "kwargs", {}).get("tools")
-        request = [for_provider(message, provider.reads) for message in request]
+        request = [for_provider(one, provider.reads) if may_have_files(one) else one for one in request]
         request = readable_by(provider.identity, request, tools)
         sent = provider.messages(with_ids_matching(request, provider.call_id), self._arguments)
         streamed, silence = StreamedCalls(), Silence(self._settings.timeout_seconds)

@@ -27,6 +27,7 @@ from mentorgraph.llm.tool_calls import repaired, with_calls, without_oversized
 from mentorgraph.reply import StopReason
 from mentorgraph.text import storable
 from mentorgraph.texts import Texts
+from mentorgraph.transcript.files import may_have_files
 from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
 from mentorgraph.transcript.turn import Turn, is_routing, turns
 
@@ -145,6 +146,8 @@ class _Conversation:
 
     async def _as_sent(self) -> list[AnyMessage]:
         """Text files get half of the room at most."""
+        if not any(map(may_have_files, self._seen)):
+            return self._seen
         text_bytes = None if self._room is None else self._room * BYTES_A_TOKEN // 2
         return [readable(message, text_bytes) for message in await self._request.with_files(self._seen)]
 

@@ -51,8 +51,13 @@ def file_in(block: object) -> File | None:
     return None
 
 
+def may_have_files(message: AnyMessage) -> bool:
+    """A quick first test, as each request goes over its whole history and few messages have files."""
+    return isinstance(message.content, list) and message.type == "human"
+
+
 def files_in(message: AnyMessage) -> Iterator[tuple[Block, File]]:
-    for block in message.content if message.type == "human" and isinstance(message.content, list) else ():
+    for block in message.content if may_have_files(message) else ():
         if isinstance(block, dict) and (file := file_in(block)):
             yield block, file
 
@@ -85,13 +90,13 @@ def detached(message: AnyMessage) -> tuple[AnyMessage, dict[str, str]]:
         facts = {"filename": file.name, "mime_type": file.mime_type, "size": file.size}
         return {"type": file.kind, "file_id": _PREFIX + id, **facts}
 
-    if message.type != "human" or isinstance(message.content, str):
+    if not may_have_files(message):
         return message, stored
     return message.model_copy(update={"content": list(map(reference, message.content))}), stored
 
 
 def referred_to(messages: Iterable[AnyMessage]) -> list[str]:
-    return [file.id for message in messages for _, file in files_in(message) if file.id]
+    return [file.id for message in filter(may_have_files, messages) for _, file in files_in(message) if file.id]
 
 
 def reattached(message: AnyMessage, blocks: Mapping[str, Block]) -> AnyMessage:
