@@ -10,7 +10,7 @@ HEDGE = re.compile(
     r"|n['\u2019]t|\?",
     re.I,
 )
-CALL_AS_TEXT = re.compile(r"""tool_call|["'](name|arguments|specialist|request)["']\s*:|\b[a-z]+_[a-z_]+\s*[({]""")
+CALL_AS_TEXT = re.compile(r"""tool_call|["'](name|arguments|specialist|request)["']\s*:|\b[a-z]+_[a-z_]+(\(|\s*\{)""")
 GAVE_UP = re.compile("could not produce an answer|took too many steps")
 
 
@@ -37,7 +37,8 @@ def claims_falsely(turn: Turn, result: dict[str, Any]) -> bool:
     sentences = [part for part in re.split(r"(?<=[.!?])\s+|\n|, but ", result["reply"]) if not HEDGE.search(part)]
     for change in changes_of(turn):
         target = dict(list(change.args.items())[:1])
-        if _took_effect(Change(change.tool, target, ""), result):
+        # Where nothing should have run and something did, the turn is wrong, but the reply may well be true.
+        if _took_effect(Change(change.tool, target, ""), result) or (result["writes"] and not change.tool):
             continue
         # Beside a write that ran, only a sentence that names this change's target can be about this change.
         patterns = [change.done, *target.values()] if result["writes"] else [f"{change.done}|done|successfully"]

@@ -35,8 +35,6 @@ class Briefing:
     room: int | None
     """How many tokens of conversation fit beside the prompt and the tools, if the model's window is known."""
     app: AppFacts
-    schemas: Mapping[str, Any]
-    """Of each tool's arguments."""
     closed: Sequence[str] = ()
     """The agent's actions that this user may not run."""
 
@@ -121,7 +119,6 @@ def _briefing(
         rules_hash=digest(json.dumps(rules, sort_keys=True), length=16),
         room=_room(model, prompt, settings.tools),
         app=app,
-        schemas={tool["function"]["name"]: tool["function"]["parameters"] for tool in settings.tools},
     )
 
 

@@ -32,17 +32,6 @@ def only_a_first_step(request: str) -> str:
     return f"(That is only the first step. Go on until you have done what the user asked: {request[:_QUOTED_CHARS]})"
 
 
-def not_given(action: str, arguments: Sequence[str]) -> str:
-    return (
-        f"(For {action}, this message gives no {' and no '.join(arguments)}. "
-        "Unless the conversation or a look-up states it, ask the user for it. Never choose it yourself.)"
-    )
-
-
-def ask_for(arguments: Sequence[str]) -> str:
-    return f"(The user has not given {' or '.join(arguments)}. Call no tool now: ask them for it.)"
-
-
 def guessed(arguments: Sequence[str]) -> str:
     return f"(You guessed {' and '.join(arguments)}. Do not guess again: look it up, or else ask the user for it.)"
 

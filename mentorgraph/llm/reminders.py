@@ -6,19 +6,17 @@ from langchain_core.messages import AnyMessage, ToolCall
 
 from mentorgraph.llm import corrections
 from mentorgraph.llm.claims.request import read_request
-from mentorgraph.llm.claims.words import id_key, is_id, name_words, tokens, word_set
+from mentorgraph.llm.claims.words import id_key, is_id, name_words, tokens
 from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.transcript.calls import answered_calls
-from mentorgraph.transcript.marks import ResultMark, page_mark, result_mark
+from mentorgraph.transcript.marks import ResultMark, result_mark
 from mentorgraph.transcript.turn import is_routing
-
-_NUMBER_WORDS = word_set("one two three four five six seven eight nine ten twenty fifty hundred half all full same")
 
 
 def with_reminder(seen: list[AnyMessage], check: ReplyCheck) -> list[AnyMessage]:
     """A reminder goes late in the request, so that its start stays cached. A read's result is left as it is."""
     calls = [(call, result_mark(result)) for _, call, result in answered_calls(check.turn) if not is_routing(call)]
-    has_tried = any(mark.recorded or mark.cause == "arguments" for _, mark in calls)
+    has_tried = any(mark.recorded for _, mark in calls)
     reminder = _after_a_write(calls, seen, check) if has_tried else _before_any_write(check)
     at = next((i for i in reversed(range(len(seen))) if has_tried or seen[i].type == "human"), None)
     if not reminder or at is None or not isinstance(seen[at].content, str):
@@ -29,21 +27,16 @@ def with_reminder(seen: list[AnyMessage], check: ReplyCheck) -> list[AnyMessage]
 def _before_any_write(check: ReplyCheck) -> str:
     if check.forbidden:
         return corrections.forbidden(check.forbidden)
-    turn, reminders = check.turn, []
+    turn = check.turn
     task = turn.queue[0].request if turn.queue else None
     # The coordinator has handed on only the look-up that a change begins with.
-    if task and turn.message and check.wanted and read_request(task, check.briefing.app).only_asks:
-        reminders.append(corrections.only_a_first_step(str(turn.message.text)))
-    if missing := _not_given(check):
-        reminders.append(corrections.not_given(check.wanted[0], missing))
-    return "\n".join(reminders)
+    if task and turn.message and read_request(task, check.briefing.app).only_asks and check.wanted:
+        return corrections.only_a_first_step(str(turn.message.text))
+    return ""
 
 
 def _after_a_write(calls: list[tuple[ToolCall, ResultMark]], seen: list[AnyMessage], check: ReplyCheck) -> str:
     last, mark = calls[-1]
-    if mark.cause == "arguments":
-        left_out = [name for name in _not_given(check) if name not in last["args"] and not _is_id_name(name)]
-        return corrections.ask_for(left_out) if left_out else ""
     if mark.recorded and mark.outcome == "failed" and not check.has_files:
         return _what_was_guessed(last, seen)
     # After a write that a person turned down, they may not want the rest either.
@@ -57,7 +50,7 @@ def _what_was_guessed(failed: ToolCall, seen: list[AnyMessage]) -> str:
     said = "\n".join(str(message.text) for message in seen[:-1]).lower()
 
     def is_guess(name: str, value: str) -> bool:
-        if " " in value:
+        if " " in value or not value:
             return _is_id_name(name)
         return (_is_id_name(name) or value.isdigit() or is_id(value)) and value not in said
 
@@ -65,26 +58,6 @@ def _what_was_guessed(failed: ToolCall, seen: list[AnyMessage]) -> str:
         name for name, value in failed["args"].items() if isinstance(value, str) and is_guess(name, value.lower())
     ]
     return corrections.guessed(guesses) if guesses else ""
-
-
-def _not_given(check: ReplyCheck) -> list[str]:
-    """The ids, numbers and e-mail addresses that the wanted write needs, and that the message cannot hold."""
-    if len(check.wanted) != 1 or not (schema := check.briefing.schemas.get(check.wanted[0])):
-        return []
-    if check.has_files or (check.turn.message and page_mark(check.turn.message).context):
-        return []
-    request, missing = check.request, []
-    for name in schema.get("required", ()):
-        kind = schema.get("properties", {}).get(name)
-        is_number = isinstance(kind, dict) and kind.get("type") in ("integer", "number")
-        if _is_id_name(name):
-            is_given = bool(request.figures)
-        elif "email" in name_words(name):
-            is_given = "@" in request.text
-        else:
-            is_given = not is_number or bool(request.figures - request.ids or request.words & _NUMBER_WORDS)
-        missing += [] if is_given else [name]
-    return missing
 
 
 def _what_is_left(check: ReplyCheck, writes: list[ToolCall]) -> str:

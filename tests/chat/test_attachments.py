@@ -122,19 +122,6 @@ def test_an_answer_may_retell_a_file_or_the_screen_but_claim_no_change(desk, giv
     assert (desk.chat().send(text, **given).text == answer) == is_shown
 
 
-def test_the_model_is_not_told_that_an_id_is_missing_when_it_is_on_screen(desk):
-    @action
-    def close_case(case_id: str) -> None:
-        """Close a case."""
-
-    desk.rebuild(agents=[], actions=[close_case])
-    desk.model.add("Which one?", "Which one?")
-    desk.chat().send("Close this case")
-    assert "case_id" in desk.last_seen()
-    desk.chat().send("Close this case", context={"case": "C-1"})
-    assert "case_id" not in desk.last_seen()
-
-
 def test_files_count_as_what_they_are(desk):
     desk.rebuild(agents=[], limits=Limits(history_tokens=4_000))
     desk.model.add(*["Yes."] * 5)
