@@ -195,8 +195,9 @@ def test_only_the_default_model_needs_fastembed(monkeypatch, words):
 
 
 @pytest.mark.slow
-def test_importing_the_router_loads_neither_numpy_nor_fastembed():
-    code = "import sys; sys.modules.update(numpy=None, fastembed=None); from mentorgraph import EmbeddingRouter, Mentor"
+def test_importing_the_router_and_mentor_loads_no_slow_package():
+    blocked = "numpy=None, fastembed=None, jsonschema=None"
+    code = f"import sys; sys.modules.update({blocked}); from mentorgraph import EmbeddingRouter, Mentor"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.catalog.entries import ROUTE_TOOL, VERDICT_TOOL, Catalog
@@ -78,6 +77,9 @@ def _check_tool(tool: Any, taken: set[str]) -> None:
     # Some providers' clients write each reference out, so a few that name each other would take for ever.
     if _has_reference(schema):
         raise InvalidInput(f"The parameters of the tool {name} must be written out, with no $ref.")
+    # Where Jupyter's format checkers are installed, this import takes as long as all of LangGraph's.
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+
     try:
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except SchemaError as error:
