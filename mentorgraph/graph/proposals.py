@@ -19,7 +19,7 @@ from mentorgraph.transcript.marks import (
     step_mark,
     tool_result,
 )
-from mentorgraph.transcript.provenance import is_plain_read, trace
+from mentorgraph.transcript.provenance import needs_tracing, trace
 from mentorgraph.transcript.turn import Step, Turn
 from mentorgraph.user import User, person
 
@@ -56,9 +56,9 @@ async def with_provenance(
     run: Run, records: list[CallRecord], messages: Sequence[AnyMessage], step: Step
 ) -> list[CallRecord]:
     """Note where each call's values came from, and whether other people's words may have led the model to it."""
-    actions = run.app.catalog.actions
-    may_be_shown = any(record.action in actions and not is_plain_read(actions[record.action]) for record in records)
-    files = await run.attachments.texts(messages) if may_be_shown else []
+    if not any(needs_tracing(run.gate, record) for record in records):
+        return records
+    files = await run.attachments.texts(messages)
     results = (str(message.text) for message in messages if message.type == "tool" and _is_data(message))
     return trace(run.gate, records, _from_user(messages), results, _untrusted(run, messages, step), files)
 

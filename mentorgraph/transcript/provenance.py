@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mentorgraph.catalog.entries import Action
 from mentorgraph.gate.gate import Gate
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.transcript.sources import SourceFinder, sensitive_paths
 
 
-def is_plain_read(action: Action) -> bool:
-    """Whether nobody is ever shown a call of it to confirm."""
-    return action.read_only and not (action.requires_confirmation or action.checks)
+def needs_tracing(gate: Gate, record: CallRecord) -> bool:
+    """Whether the call is new to the gate, and a person may be shown it to confirm."""
+    action = gate.policy.catalog.actions.get(record.action)
+    if action is None or record.id in gate.records:
+        return False
+    return bool(not action.read_only or action.requires_confirmation or action.checks)
 
 
 def trace(
@@ -24,12 +26,7 @@ def trace(
 ) -> list[CallRecord]:
     """`untrusted` names the untrusted actions whose results the model saw. Each iterable is read only if needed."""
     actions, texts = gate.policy.catalog.actions, gate.texts
-
-    def may_be_shown(record: CallRecord) -> bool:
-        action = actions.get(record.action)
-        return bool(action and not is_plain_read(action) and record.id not in gate.records)
-
-    if not any(map(may_be_shown, records)):
+    if not any(needs_tracing(gate, record) for record in records):
         return records
     finder = SourceFinder(user_texts, results, files)
     warnings = [texts.untrusted.format(action=name) for name in dict.fromkeys(untrusted)]
@@ -41,4 +38,4 @@ def trace(
             record, sources=sources, cautions=[] if actions[record.action].read_only else [*warnings, *copied]
         )
 
-    return [traced(record) if may_be_shown(record) else record for record in records]
+    return [traced(record) if needs_tracing(gate, record) else record for record in records]
