@@ -18,7 +18,6 @@ from mentorgraph.catalog.permissions import Permission, permissions
 from mentorgraph.markup.tags import AMBER, Markup, aside, badge, code, page, table, tag
 
 Builder = StateGraph[Any, Any, Any, Any]
-Edge = tuple[str, str]
 
 _LINE, _ROUTING_LINE, _HANDOFF, _TEAM = "#7d8590", "#4c7cf0", "#d9730d", "#9163e0"
 _ROUTING_FILL, _AGENT_FILL, _MEMBER_FILL, _GATE_FILL = "#3058c8", "#46566c", "#6b46b0", "#1c7550"

@@ -132,12 +132,12 @@ def by_name(given: Any, shorthand: str) -> Any:
     return entries
 
 
-def _filled(text: str) -> str:
+def not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is blank. Give it some text.")
     return text.strip()
 
 
 Text = Annotated[str, from_env()]
-Words = Annotated[Text, AfterValidator(_filled)]
+Words = Annotated[Text, AfterValidator(not_blank)]
 Flag = Annotated[bool, from_env(bool)]

@@ -8,18 +8,12 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from mentorgraph.catalog.entries import Catalog
-from mentorgraph.catalog.files.fields import Section
+from mentorgraph.catalog.files.fields import Section, not_blank
 from mentorgraph.errors import MentorError, suggest
 from mentorgraph.user import User
 
 Path = tuple[str | int, ...]
 """The keys and positions that lead to a value."""
-
-
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is blank. Give it some text.")
-    return text.strip()
 
 
 def _listed(given: Any) -> Any:
@@ -36,7 +30,7 @@ def _all_or_names(given: Any) -> Any:
 def _phrase(given: Any) -> Any:
     if not isinstance(given, str | re.Pattern):
         raise ValueError("must be text. Put it in quotes if it has ': ' in it.")
-    return _filled(given) if isinstance(given, str) else given
+    return not_blank(given) if isinstance(given, str) else given
 
 
 def _function(given: Any) -> Any:
@@ -49,7 +43,7 @@ def _function(given: Any) -> Any:
     return found
 
 
-Text = Annotated[str, AfterValidator(_filled)]
+Text = Annotated[str, AfterValidator(not_blank)]
 Actions = Annotated[list[Text], BeforeValidator(_all_or_names)]
 Phrases = Annotated[list[Annotated[Any, AfterValidator(_phrase)]], BeforeValidator(_listed)]
 
