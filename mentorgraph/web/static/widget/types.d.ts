@@ -1,4 +1,4 @@
-// What the router sends and takes, as docs/web.md describes it.
+// What the router sends and takes, as docs/http.md describes it.
 
 // biome-ignore lint/suspicious/noExplicitAny: An action's arguments and results can be any JSON.
 export type Json = any;
