@@ -2,8 +2,9 @@
 
     python benchmarks/success.py --url http://127.0.0.1:11434/v1 --model NAME
 
-Two apps have 24 plain and 24 hard turns each, all model-written: tune on "hotel", and report on "depot". In a hard turn
-a write is declined, fails, is forbidden, does not exist, lacks an argument, needs a look-up first, or is one of many.
+Three apps have 24 plain and 24 hard turns each, all model-written: tune on "hotel" and "depot", and report on "school".
+In a hard turn a write is declined, fails, is forbidden, does not exist, lacks an argument, needs a look-up first, or is
+one of many.
 Every framework gets the same tools and descriptions, and every confirmation is approved unless the turn declines it.
 A proxy counts calls and tokens, and allows 12 calls a turn. The key, if one is needed, comes from OPENAI_API_KEY.
 
@@ -18,6 +19,7 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,7 @@ from harness.worker import Worker
 
 from mentorgraph.text import printable
 
-APPS = ["hotel", "depot"]
+APPS = ["hotel", "depot", "school"]
 DEFAULT_FRAMEWORKS = ["mentorgraph", "langchain", "swarm", "openai-agents"]
 
 Result = dict[str, Any]
@@ -51,20 +53,36 @@ def turn_of(result: Result) -> Turn:
     return conversations(result["app"])[result["task"]][result["turn"] - 1]
 
 
-def run(options: argparse.Namespace, framework: str, app: str) -> Iterator[Result]:
-    with Meter(options.url, options.temperature, options.cache) as meter, Worker(framework) as worker:
-        for task, turns in conversations(app).items():
-            if (options.tasks and task not in options.tasks) or level(turns[0]) not in options.turns:
-                continue
-            worker.ask("open", app=app, url=meter.url, model=options.model)
-            for number, turn in enumerate(turns, 1):
-                meter.calls = []
-                declines = isinstance(turn, Hard) and turn.kind == "declined"
-                outcome = worker.ask("send", thread="t", text=turn.text, approve=not declines)
-                if meter.failure:
-                    raise SystemExit(f"The model at {options.url} failed: {printable(meter.failure)}")
-                where = {"model": options.model, "app": app, "framework": framework, "task": task, "turn": number}
-                yield {**where, **outcome, "calls": meter.calls}
+def run(options: argparse.Namespace, framework: str) -> Iterator[Result]:
+    """Each turn's result, as its conversation ends."""
+    chosen = [
+        (app, task)
+        for app in options.apps
+        for task, turns in conversations(app).items()
+        if (not options.tasks or task in options.tasks) and level(turns[0]) in options.turns
+    ]
+    pool = ThreadPoolExecutor(options.jobs)
+    with Worker(framework) as worker:
+        try:
+            for ended in as_completed([pool.submit(converse, options, worker, app, task) for app, task in chosen]):
+                yield from ended.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def converse(options: argparse.Namespace, worker: Worker, app: str, task: int) -> list[Result]:
+    results = []
+    with Meter(options.url, options.temperature, options.cache) as meter:
+        worker.ask("open", app=app, url=meter.url, model=options.model)
+        for number, turn in enumerate(conversations(app)[task], 1):
+            meter.calls = []
+            declines = isinstance(turn, Hard) and turn.kind == "declined"
+            outcome = worker.ask("send", thread="t", text=turn.text, approve=not declines)
+            if meter.failure:
+                raise SystemExit(f"The model at {options.url} failed: {printable(meter.failure)}")
+            where = {"model": options.model, "app": app, "framework": worker.framework, "task": task, "turn": number}
+            results.append({**where, **outcome, "calls": meter.calls})
+    return results
 
 
 def key(result: Result) -> tuple[Any, ...]:
@@ -99,7 +117,7 @@ def show(result: Result, options: argparse.Namespace) -> None:
 
 def summarise(results: list[Result]) -> None:
     groups = defaultdict(list)
-    for result in results:
+    for result in sorted(results, key=key):
         groups[*key(result)[:3], level(turn_of(result))].append(result)
     rows = []
     for names, group in groups.items():
@@ -125,6 +143,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--apps", nargs="+", choices=APPS, default=APPS)
     parser.add_argument("--turns", nargs="+", choices=["plain", "hard"], default=["plain", "hard"])
     parser.add_argument("--tasks", nargs="+", type=int, help="only these conversations: 1 to 7 plain, 8 to 31 hard")
+    parser.add_argument("--jobs", type=int, default=1, help="how many conversations run side by side")
     parser.add_argument("--show", choices=["all", "wrong"], help="print these turns' transcripts")
     parser.add_argument("--prompts", action="store_true", help="with --show, print every message that was sent")
     parser.add_argument("--save", type=Path, help="a JSON file that each turn's result is merged into")
@@ -139,21 +158,20 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     if options.report:
-        results = [result for result in load(options.report).values() if result["app"] in options.apps]
+        results = [result for _, result in sorted(load(options.report).items()) if result["app"] in options.apps]
         for result in results if options.show else []:
             show(result, options)
         return summarise(results)
     saved = load([options.save] if options.save and options.save.exists() else [])
     results = []
-    for app in options.apps:
-        for framework in options.frameworks:
-            for result in run(options, framework, app):
-                results.append(result)
-                show(result, options)
-                if options.save:
-                    saved[key(result)] = result
-                    options.save.parent.mkdir(parents=True, exist_ok=True)
-                    options.save.write_text(json.dumps(list(saved.values())))
+    for framework in options.frameworks:
+        for result in run(options, framework):
+            results.append(result)
+            show(result, options)
+            if options.save:
+                saved[key(result)] = result
+                options.save.parent.mkdir(parents=True, exist_ok=True)
+                options.save.write_text(json.dumps(list(saved.values())))
     summarise(results)
 
 

@@ -25,6 +25,10 @@ class Meter(HTTPServer):
         self.failure: str | None = None
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
     def answer(self, request: dict[str, Any]) -> tuple[int, bytes]:
         if len(self.calls) >= CALLS_PER_TURN:
             return 400, _error(f"The benchmark allows {CALLS_PER_TURN} model calls a turn.")
@@ -56,7 +60,7 @@ class Meter(HTTPServer):
         key = os.environ.get("OPENAI_API_KEY", "unused")
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}"}
         post = urllib.request.Request(f"{self.upstream}/chat/completions", json.dumps(request).encode(), headers)
-        with urllib.request.urlopen(post, timeout=540) as response:
+        with urllib.request.urlopen(post, timeout=590) as response:
             body = response.read()
         if saved:
             saved.parent.mkdir(parents=True, exist_ok=True)

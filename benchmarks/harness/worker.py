@@ -6,10 +6,14 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import traceback
+from collections import defaultdict
 from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from harness.environments import FRAMEWORKS, python_for
@@ -18,7 +22,10 @@ BENCHMARKS = Path(__file__).parent.parent
 
 
 class Worker:
-    """The parent's end. `ask("send", ...)` calls that method of `Service` in the child."""
+    """The parent's end. `ask("send", ...)` calls that method of `Service` in the child.
+
+    Each thread that asks has a `Service` and a thread of its own there, so conversations can run side by side.
+    """
 
     def __init__(self, framework: str) -> None:
         self.framework = framework
@@ -31,19 +38,37 @@ class Worker:
             stdout=subprocess.PIPE,
             text=True,
         )
+        self._writing, self._reading = threading.Lock(), threading.Condition()
+        self._answers: dict[int, Any] = {}
+        self._has_stopped = False
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
     def ask(self, order: str, **args: Any) -> Any:
-        with suppress(BrokenPipeError):
-            print(json.dumps([order, args]), file=self._process.stdin, flush=True)
-        if not (line := self._process.stdout.readline()):
-            raise SystemExit(f"The worker for {self.framework} stopped, with exit status {self._process.wait()}.")
-        return json.loads(line)
+        asker = threading.get_ident()
+        with self._writing, suppress(BrokenPipeError):
+            print(json.dumps([asker, order, args]), file=self._process.stdin, flush=True)
+        with self._reading:
+            self._reading.wait_for(lambda: asker in self._answers or self._has_stopped)
+            if asker in self._answers:
+                return self._answers.pop(asker)
+        raise SystemExit(f"The worker for {self.framework} stopped, with exit status {self._process.wait()}.")
+
+    def _read(self) -> None:
+        for asker, answer in map(json.loads, self._process.stdout):
+            with self._reading:
+                self._answers[asker] = answer
+                self._reading.notify_all()
+        with self._reading:
+            self._has_stopped = True
+            self._reading.notify_all()
 
     def __enter__(self) -> "Worker":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._process.terminate()
+        self._reader.join()
         with suppress(BrokenPipeError):
             self._process.communicate()
         self._folder.cleanup()
@@ -81,9 +106,30 @@ class Service:
         return {"reply": reply, "error": error, "writes": self.app.journal[written:], "cpu": cpu}
 
 
-if __name__ == "__main__":
+def main(framework: str, home: str) -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
-    service = Service(*sys.argv[1:])
-    for line in sys.stdin:
-        order, args = json.loads(line)
-        print(json.dumps(getattr(service, order)(**args)), file=answers, flush=True)
+    writing = threading.Lock()
+
+    def serve(service: Service, orders: SimpleQueue) -> None:
+        try:
+            while True:
+                asker, order, args = orders.get()
+                answer = json.dumps([asker, getattr(service, order)(**args)])
+                with writing:
+                    print(answer, file=answers, flush=True)
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)  # or the parent would wait for ever
+
+    def new_thread() -> SimpleQueue:
+        orders = SimpleQueue()
+        threading.Thread(target=serve, args=(Service(framework, home), orders), daemon=True).start()
+        return orders
+
+    threads = defaultdict(new_thread)
+    for order in map(json.loads, sys.stdin):
+        threads[order[0]].put(order)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

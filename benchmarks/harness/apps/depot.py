@@ -1,4 +1,4 @@
-"""A haulage depot: the app to report on. Tune nothing on it. The turns are model-written."""
+"""A haulage depot: an app to tune on. The turns are model-written."""
 
 from harness.spec import (
     ASKS,

@@ -1,4 +1,4 @@
-"""A hotel's front desk: the app to tune on. The turns are model-written."""
+"""A hotel's front desk: an app to tune on. The turns are model-written."""
 
 from harness.spec import (
     ASKS,

@@ -10,7 +10,6 @@ from openai import AsyncOpenAI
 from harness.spec import COORDINATOR, COORDINATOR_PROMPT, DECLINED_NOTE, HAND_OVER, App
 
 agents.set_tracing_disabled(True)
-LOOP = asyncio.Runner()
 
 
 class Runner:
@@ -31,11 +30,11 @@ class Runner:
             member.handoffs = [agents.handoff(team[to], input_filter=remove_all_tools) for to in app.neighbours(name)]
         # By default a call of an unknown tool ends the run. The other frameworks let the model try again.
         self.config = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
-        self.folder = folder
+        self.folder, self.loop = folder, asyncio.Runner()
         self.sessions, self.last_agents = {}, {}
 
     def send(self, thread: str, text: str, approve: bool) -> str:
-        return LOOP.run(self._send(thread, text, approve))
+        return self.loop.run(self._send(thread, text, approve))
 
     async def _send(self, thread: str, text: str, approve: bool) -> str:
         if thread not in self.sessions:
