@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -39,7 +40,7 @@ class Background:
             threading.Thread(target=self._serve, args=(inbox,), name="mentorgraph-worker", daemon=True).start()
         future: Future[T] = Future()
         context = contextvars.copy_context()
-        inbox.put((lambda: context.run(function), future))
+        inbox.put((lambda: context.run(_as_one_request, function), future))
         return future
 
     def is_exiting(self) -> bool:
@@ -72,6 +73,23 @@ class Background:
                 self._loops.append(loop := asyncio.new_event_loop())
                 threading.Thread(target=_keep_running, args=(loop,), name="mentorgraph-loop", daemon=True).start()
             return self._loops[depth]
+
+
+def _as_one_request(function: Callable[[], T]) -> T:
+    """Django keeps a connection for each thread, and drops a broken or old one only around a request of its own."""
+    _close_old_django_connections()
+    try:
+        return function()
+    finally:
+        _close_old_django_connections()
+
+
+def _close_old_django_connections() -> None:
+    try:
+        if "django.db" in sys.modules and sys.modules["django.conf"].settings.configured:
+            sys.modules["django.db"].close_old_connections()
+    except Exception:
+        log.exception("Django's old connections could not be closed.")
 
 
 def fulfil(function: Callable[[], T], future: Future[T]) -> None:

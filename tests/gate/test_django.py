@@ -1,4 +1,4 @@
-"""A write never joins a Django transaction that could undo it after it is recorded as done."""
+"""A write never joins a Django transaction that could undo it after it is recorded as done, or gets a dead connection."""
 
 import subprocess
 import sys
@@ -8,14 +8,15 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PROGRAM = """
+import asyncio
 import unittest
 
 import django
 from django.conf import settings
 
-settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}})
 django.setup()
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import SimpleTestCase, TestCase
 
 from mentorgraph import DefinitionError, Mentor, User, action
@@ -56,6 +57,15 @@ class Payments:
 class InProduction(Payments, SimpleTestCase):
     databases = {"default"}
 
+    def test_a_connection_that_has_broken_is_not_used_by_the_next_action(self):
+        def count() -> int:
+            value = connection.cursor().execute("SELECT 1").fetchone()[0]
+            connection.connection.close()  # as a restart of the database would
+            return value
+
+        mentor = Mentor(actions=[action(count, description="Count", read_only=True)])
+        self.assertEqual([asyncio.run(mentor.arun(self.user, "count")).result for _ in range(8)], [1] * 8)
+
 
 class InDjangosOwnTestCase(Payments, TestCase):
     pass
@@ -65,6 +75,6 @@ unittest.main()
 """
 
 
-def test_a_write_inside_atomic_is_refused_and_djangos_test_case_still_works():
-    ran = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert "Ran 4 tests" in ran.stderr and ran.returncode == 0, ran.stderr
+def test_a_write_inside_atomic_is_refused_and_djangos_test_case_still_works(tmp_path):
+    ran = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, cwd=tmp_path)
+    assert "Ran 5 tests" in ran.stderr and ran.returncode == 0, ran.stderr
