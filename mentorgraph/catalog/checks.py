@@ -5,7 +5,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from mentorgraph.catalog.arguments import Arguments, Validated
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from mentorgraph.catalog.arguments import Arguments, ModelArguments, Validated
 from mentorgraph.catalog.entries import HostCode
 from mentorgraph.catalog.hints import Scope
 from mentorgraph.catalog.injection import Injector
@@ -34,9 +36,26 @@ def read_check(
                 f"{where} takes {parameter.name!r}, which is not an argument of the action, and is not typed as "
                 f"User, CallContext or a service. {suggest(parameter.name, offered)}"
             )
+    # An endpoint or an MCP tool has no Python types, so the check's own annotations say what it gets.
+    hints = {} if isinstance(arguments, ModelArguments) else {each.name: each.annotation for each in rest}
+    readers = {name: _reader(hint) for name, hint in hints.items() if hint is not inspect.Parameter.empty}
 
     async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:
         values = {name: given.values.get(name) for name in wanted if name in given.values or name not in optional}
+        values.update({name: read(values[name]) for name, read in readers.items() if name in values})
         return functools.partial(check, **{**values, **await injector.fill(wiring)})
 
     return HostCode(prepare, inspect.iscoroutinefunction(check), wiring.needs_user)
+
+
+def _reader(hint: Any) -> Callable[[Any], Any]:
+    """Gives a JSON value as the annotated type. One that does not fit stays as it is, for the check to judge."""
+    adapter = functools.cache(lambda: TypeAdapter(hint))  # built on first use, as an API has hundreds of actions
+
+    def read(value: Any) -> Any:
+        try:
+            return adapter().validate_python(value)
+        except (PydanticUserError, ValidationError):
+            return value
+
+    return read

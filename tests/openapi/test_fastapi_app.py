@@ -6,7 +6,8 @@ import subprocess
 import sys
 import threading
 from contextlib import asynccontextmanager
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 from typing import Annotated
 
 import httpx2
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 from support.apis import SAM, TOKEN, Assistant, bearer
 from support.web import serving
 
-from mentorgraph import ActionError, DefinitionError, User
+from mentorgraph import ActionError, DefinitionError, Mentor, User
 from mentorgraph.openapi import in_process, load_api
 
 
@@ -304,3 +305,20 @@ def test_a_blocked_loop_fails_the_write_which_never_starts_late(monkeypatch, cap
     with serving(app) as url:
         httpx2.get(f"{url}/chat", trust_env=False, timeout=30)
     assert (outcomes, paid) == (["failed"], []) and "use asend" in caplog.text
+
+
+@pytest.mark.parametrize("amount", [12.1, "12.10"])
+def test_a_check_gets_arguments_as_the_types_that_it_names(amount):
+    app, seen = FastAPI(), []
+
+    @app.post("/refunds")
+    def refund(amount: Decimal, due: date, note: str, code: int, order: int | None = None):
+        """Refund an amount."""
+
+    def rule(amount: Decimal, due: date, note: int, code, order: int):
+        seen.append((amount, due, note, code, order))
+
+    mentor = Mentor(agents=load_api(app, include=["*"], rules={"refund": {"check": rule}}))
+    given = {"amount": amount, "due": "2027-01-05", "note": "late", "code": 7}
+    assert mentor.run(SAM, "refund", given).pending.args == given
+    assert seen == [(Decimal("12.1"), date(2027, 1, 5), "late", 7, None)]
