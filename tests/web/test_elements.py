@@ -60,6 +60,14 @@ def test_markdown_has_tables_and_neither_it_nor_any_value_can_run_or_load_anythi
     expect(tab.chat.locator("img")).to_have_count(0)
 
 
+def test_a_description_that_only_repeats_the_actions_name_is_shown_once(desk, visit):
+    desk.rebuild(actions=[action(lambda: None, name="update_order", description="Update Order")])
+    desk.model.add(call("update_order"))
+    tab = visit()
+    tab.say("Update it")
+    expect(tab.card.get_by_text("update order")).to_have_text(["Update Order"])
+
+
 class Line(BaseModel):
     sku: str
     count: int = 1

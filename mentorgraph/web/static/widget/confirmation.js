@@ -53,7 +53,10 @@ export class Confirmation extends Card {
     const { action, args, sources, before, after, warnings, verdict, approverRoles } = asked.metadata;
     const [edit, isTicked, isOwn] = [this.#edits.get(asked), this.#ticked.has(asked), may(asked, "approve")];
     const isListed = isOwn && this.#own.length > 1;
-    const title = html`<span id="${this.id}-${asked.id}"><small>${words.label(action)}</small> <span class="description">${plain(asked.message ?? "")}</span></span>`;
+    const [label, description] = [words.label(action), asked.message ?? ""];
+    // An endpoint with no docstring is described by its own name.
+    const kind = label.toLowerCase() === description.toLowerCase() ? "" : html`<small>${label}</small>`;
+    const title = html`<span id="${this.id}-${asked.id}">${kind} <span class="description">${plain(description)}</span></span>`;
     const tick = html`<input type="checkbox" .checked=${isTicked} ?disabled=${this.#isRejecting} @change=${() => this.#tick([asked], !isTicked)}>`;
     const editButton = html`
       <button type="button" class="quiet link" aria-describedby="${this.id}-${asked.id}" @click=${() => this.#toggleEdit(asked)}>
