@@ -1,4 +1,4 @@
-"""A write never joins a Django transaction that could undo it after it is recorded as done, or gets a dead connection."""
+"""A write never joins a Django transaction that could undo it, and no action gets a dead connection."""
 
 import subprocess
 import sys
