@@ -14,6 +14,7 @@ class Limits:
         model_calls: Model calls in a turn.
         handoffs: Handoffs in a turn.
         calls: Calls of actions in a turn.
+        reads_at_once: Neighbouring reads of one model message that run at the same time.
         message_chars: The length of a user's message, and again that of its text files together.
         files: Files in one message.
         file_bytes: The size of one message's files together.
@@ -34,6 +35,7 @@ class Limits:
     model_calls: int = 50
     handoffs: int = 8
     calls: int = 200
+    reads_at_once: int = 10
     message_chars: int = 100_000
     files: int = 10
     file_bytes: int = 10_000_000

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 GATE, BATCHES, AGREEMENT = "gate/test_gate.py", "gate/test_batches.py", "gate/test_agreement.py"
 SECOND, CRASHES, DIRECT = "gate/test_second_person.py", "gate/test_crashes.py", "gate/test_direct.py"
-SWITCHES, NOTICES = "gate/test_switches_and_budgets.py", "chat/test_notices.py"
+SWITCHES, NOTICES, OVERLAP = "gate/test_switches_and_budgets.py", "chat/test_notices.py", "gate/test_overlap.py"
 TRAPS, PARENT, TEAMS = "graph/test_graph_traps.py", "graph/test_parent_graph.py", "graph/test_teams.py"
 
 # By file: each check, the code that makes it, what replaces that, and the tests that should notice.
@@ -50,11 +50,16 @@ CHECKS = {
         ("arguments beside an approval", "if stray := ", "if stray := False and ", TRAPS),
     ],
     "gate/gate.py": [
-        ("finished call", "*later]), list", "*later]) and [*calls, *later], list", "gate/test_alone.py"),
+        ("finished call", "*later])\n        try", "*later]) and [*calls, *later]\n        try", "gate/test_alone.py"),
         ("own approval lapses", "(call.approver_lists or call.id in self.decided)", "True", "gate/test_alone.py"),
     ],
     "gate/execution.py": [
         ("claim", "await host.io.storage(claim)", 'self.record = replace(self.record, status="running")', CRASHES),
+    ],
+    "gate/overlap.py": [
+        ("no read past a write", "action and action.read_only and not", "action and not", OVERLAP),
+        ("no read past a person", 'in ("pending", "reviewing"):', "in ():", OVERLAP),
+        ("a read keeps its thread", "Need.ITS_THREAD if has_thread else ", "", "catalog/test_sharing.py"),
     ],
     "gate/host_code.py": [("no late start", "if self._is_withdrawn or not self.may_start():", "if False:", AGREEMENT)],
     "gate/reviews.py": [("review's order", "== (team, list(remarks))", "is not None", TEAMS)],

@@ -17,7 +17,7 @@ from mentorgraph.catalog.arguments import Arguments, Validated
 from mentorgraph.catalog.calls import Confirm
 from mentorgraph.catalog.checks import read_check
 from mentorgraph.catalog.entries import Action, HostCode
-from mentorgraph.catalog.hints import return_hint
+from mentorgraph.catalog.hints import nested_hints, return_hint
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.catalog.marks import (
     AGENT_MARK,
@@ -154,7 +154,10 @@ def _from_function(
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inner)
     needs_user = wiring.needs_user or bool(built and built[1].needs_user)
-    body = HostCode(prepare, is_async, needs_user, presenter(return_hint(function, mark.scope)))
+    returns = return_hint(function, mark.scope)
+    instance = (built[0], *services.behind(built[1])) if built else ()
+    uses = (function, *instance, *services.behind(wiring), *nested_hints(returns))
+    body = HostCode(prepare, is_async, needs_user, presenter(returns), uses)
     ready_made = getattr(function, ARGUMENTS_MARK, None)
     arguments = ready_made or from_parameters(rest, described, mark.scope, where, patches=applies_patches(function))
     action = _action(mark, name or function.__name__, description, arguments, body, services, where)
@@ -204,6 +207,7 @@ def _action(
         timeout=mark.timeout,
         untrusted=bool(mark.untrusted),
         show_result=bool(mark.show_result),
+        overlap=mark.overlap,
     )
 
 
@@ -212,9 +216,11 @@ def _asks_for(approver_roles: tuple[str, ...]) -> Callable[[], Confirm]:
 
 
 def _refuse_bad_options(mark: ActionMark, where: str) -> None:
-    for option in ("read_only", "requires_confirmation", "untrusted", "show_result"):
+    for option in ("read_only", "requires_confirmation", "untrusted", "show_result", "overlap"):
         if not isinstance(getattr(mark, option), bool if option == "read_only" else bool | None):
             raise DefinitionError(f"{where}: {option} must be True or False.")
+    if mark.overlap and not mark.read_only:
+        raise DefinitionError(f"{where} writes, and writes never overlap. Remove overlap=True, or add read_only=True.")
     if mark.timeout is not None and not (isinstance(mark.timeout, timedelta) and mark.timeout > timedelta(0)):
         raise DefinitionError(f"{where}: timeout must be a positive timedelta, such as timedelta(seconds=30).")
     if mark.approver_lists and mark.requires_confirmation is False:

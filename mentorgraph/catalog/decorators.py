@@ -40,6 +40,7 @@ class _ActionOptions(TypedDict, total=False):
     timeout: timedelta | None
     untrusted: bool | None
     show_result: bool | None
+    overlap: bool | None
 
 
 @overload
@@ -61,6 +62,7 @@ def action(
     timeout: timedelta | None = None,
     untrusted: bool | None = None,
     show_result: bool | None = None,
+    overlap: bool | None = None,
 ) -> Any:
     """Let agents call a function, a method or a LangChain tool. Unless it is `read_only`, a person confirms it.
 
@@ -78,6 +80,8 @@ def action(
         timeout: How long a call may take. By default `Limits.action_timeout`.
         untrusted: Whether the result holds other people's words. By default, true for an open-world MCP tool.
         show_result: Whether the user's screen gets the result too, as `Call.result`.
+        overlap: Whether a read may run at the same time as its neighbours in a model's message, on another thread.
+            By default it does if all that its code uses is known to be safe for that.
 
     Raises:
         DefinitionError: The target cannot be an action, or a list of roles holds something other than names.
@@ -94,6 +98,7 @@ def action(
         reviewers=() if reviewed_by is None else (reviewed_by,),
         timeout=timeout,
         untrusted=untrusted,
+        overlap=overlap,
     )
 
     def decorate(target: Any) -> Any:

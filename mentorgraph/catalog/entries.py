@@ -31,6 +31,8 @@ class HostCode:
     needs_user: bool = False
     present: Callable[[Any], Result] = present
     """Turns what a body returned into its result. It runs while the call's services are still open."""
+    uses: tuple[object, ...] = field(default=(), repr=False, compare=False)
+    """A body's function, followed by its class and its services."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Action:
         role_lists: The action's own roles and its agent's. The requester needs one role from each list.
         source: Where it is declared, for error messages.
         traces_itself: Whether it reports its own run to LangChain's callbacks, as a tool does.
+        overlap: Whether a read may run beside its neighbours. With None, that follows from what it uses.
         origin: The function or tool that it was made from.
     """
 
@@ -60,6 +63,7 @@ class Action:
     timeout: timedelta | None = None
     untrusted: bool = False
     show_result: bool = False
+    overlap: bool | None = None
     origin: object = field(default=None, repr=False, compare=False)
 
     @property

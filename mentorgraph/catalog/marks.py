@@ -35,6 +35,7 @@ class ActionMark:
     timeout: timedelta | None = None
     untrusted: bool | None = None
     show_result: bool | None = None
+    overlap: bool | None = None
     scope: Scope = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -54,6 +55,7 @@ class ActionMark:
             reviewers=_joined(earlier.reviewers, self.reviewers),
             timeout=_first_given(self.timeout, earlier.timeout),
             untrusted=_first_given(self.untrusted, earlier.untrusted),
+            overlap=_first_given(self.overlap, earlier.overlap),
             scope={**earlier.scope, **self.scope},
         )
 

@@ -113,6 +113,11 @@ class Services:
             self._factories[key] = self.wire_all(taken, where, (*_through, key))
         return self._factories[key]
 
+    def behind(self, wiring: Wiring) -> list[object]:
+        """The services that a function takes, and those that their factories take."""
+        keys = [key for key in wiring.keys.values() if key in self.by_key]
+        return [service for key in keys for service in (self.by_key[key], *self.behind(self.factory_wiring(key)))]
+
     def parameters(self, function: Callable[..., Any], scope: Scope, where: str) -> list[inspect.Parameter]:
         """A function's parameters, whose annotations may also name the types of services."""
         taken = parameters(function, scope, self.scope, where)

@@ -61,7 +61,8 @@ def adapt(
     returns = return_hint(function, scope)
     if tool.response_format == "content_and_artifact":
         returns = next(iter(get_args(returns)), Any)
-    return arguments, HostCode(prepare, is_async, wiring.needs_user, presenter(returns))
+    uses = (function, *services.behind(wiring))
+    return arguments, HostCode(prepare, is_async, wiring.needs_user, presenter(returns), uses)
 
 
 def declares_open_world(tool: BaseTool) -> bool:

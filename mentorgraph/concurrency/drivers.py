@@ -122,10 +122,20 @@ class Driver:
     def start(self, work: HostWork[T], *, is_async: bool) -> Job[T]:
         """Begin the host's own code. Sync code runs on the caller's own thread, to which its services may be bound."""
         if is_async:
-            return start_task(background.loop, lambda: work(OnLoop()))
+            return self.start_aside(work, is_async=True)
         ended: Future[T] = Future()
         ended.set_result(complete(work(OnThread())))
         return Job(ended)
+
+    def start_aside(self, work: HostWork[T], *, is_async: bool) -> Job[T]:
+        """Begin the host's own code in such a way that the caller can go on meanwhile."""
+        loop = self._loop()
+        if is_async:
+            return start_task(loop, lambda: work(OnLoop()))
+        return Job(background.start(lambda: complete(work(OnThread(loop)))))
+
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return background.loop
 
     async def keep_up(self) -> None:
         """Called between steps, so that a run gets no further ahead than its reader.
@@ -175,10 +185,10 @@ class AsyncDriver(Driver):
         return start_task(asyncio.get_running_loop(), functools.partial(twin, *args))
 
     def start(self, work: HostWork[T], *, is_async: bool) -> Job[T]:
-        loop = asyncio.get_running_loop()
-        if is_async:
-            return start_task(loop, lambda: work(OnLoop()))
-        return Job(background.start(lambda: complete(work(OnThread(loop)))))
+        return self.start_aside(work, is_async=is_async)
+
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
 
     async def wait(self, job: Job[Any], seconds: float) -> bool:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()

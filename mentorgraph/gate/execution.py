@@ -59,6 +59,21 @@ class Execution:
 
     def __post_init__(self) -> None:
         self.seconds_left = deadline(self.host.seconds_for(self.action))
+        context = CallContext(self.record.id, self.record.thread_id, self.action.name, self._on_progress)
+        self._attempt = Attempt(self.action.body, self.arguments, context, self._present)
+        self._is_cancelled = False
+
+    async def start_early(self) -> None:
+        """Begin a read before its turn. `run` then only waits for it."""
+        await self._announce_start()
+        self.job = self.host.start_aside(self._attempt, self.seconds_left())
+
+    def cancel(self) -> None:
+        """Give up a read that began early. Sync code cannot be stopped, but no more is heard of it."""
+        self._is_cancelled = True
+        self._attempt.withdraw()
+        if self.job and self.job.cancel:
+            self.job.cancel()
 
     async def run(self) -> None:
         error = None
@@ -68,18 +83,24 @@ class Execution:
             error = raised
             raise
         finally:
-            if self.tracer:
-                await self.tracer.end(self.record, error)
+            await self.end_trace(error)
+
+    async def end_trace(self, error: BaseException | None) -> None:
+        if self.tracer:
+            await self.tracer.end(self.record, error)
 
     async def _read(self) -> None:
-        await self._announce_start()
-        result, error = await self.host.run(self._attempt(), self.seconds_left())
+        if self.job:
+            result, error = await self.host.finish(self._attempt, self.job, self.seconds_left)
+        else:
+            await self._announce_start()
+            result, error = await self.host.run(self._attempt, self.seconds_left())
         if isinstance(error, self.host.policy.pauses):
             raise error
         self.record = self._ended(result, error, may_have_written=False)
 
     async def _write(self) -> None:
-        host, ledger, attempt = self.host, self.host.policy.ledger, self._attempt()
+        host, ledger, attempt = self.host, self.host.policy.ledger, self._attempt
         await refuse_open_transaction(host, self.action)
         self._heartbeat = heartbeat = ledger.leases.heartbeat(self.record.id)
         attempt.may_start = lambda: heartbeat.is_fresh and self.seconds_left() > 0
@@ -96,7 +117,7 @@ class Execution:
                 await host.io.wait(job, _CANCELLING_SECONDS)
         finally:
             if self.record.status == "running":
-                await self._conclude(attempt)
+                await self._conclude()
             else:
                 heartbeat.stop()
 
@@ -109,35 +130,35 @@ class Execution:
 
     def _on_progress(self, text: str, fraction: float | None) -> None:
         call = self.record
-        if call.id not in self.sink.calls:
+        if not (self._is_cancelled or call.id in self.sink.calls):
             self.sink.emit(Progress(call.id, call.agent, call.action, text[:_PROGRESS_CHARS], fraction))
 
-    async def _conclude(self, attempt: Attempt) -> None:
+    async def _conclude(self) -> None:
         """Store the outcome now if it is known, and otherwise as soon as it is."""
         is_overdue = self.seconds_left() <= 0
-        if self.job and not self.job.future.done() and not (is_overdue and attempt.withdraw()):
+        if self.job and not self.job.future.done() and not (is_overdue and self._attempt.withdraw()):
             self.record = replace(self.record, cause="timeout" if is_overdue else None)
-            return self._store_later(attempt)
-        self.record = self._outcome_of(attempt)
-        await self.host.io.storage(self._store_or_retry, attempt)
+            return self._store_later()
+        self.record = self._outcome()
+        await self.host.io.storage(self._store_or_retry)
 
-    def _store_or_retry(self, attempt: Attempt) -> None:
+    def _store_or_retry(self) -> None:
         try:
             self.record = self._store(self.record)
         except StorageError:
             call = self.record
             log.error("Call %s of %s ended as %s, which cannot be stored yet.", call.id, call.action, call.status)
-            self._store_later(attempt)
+            self._store_later()
             raise
 
-    def _store_later(self, attempt: Attempt) -> None:
+    def _store_later(self) -> None:
         def store() -> None:
             ended = self.record
             if self.job and ended.status == "running":
                 while not wait([self.job.future], min(max(self.seconds_left(), _RETRY_SECONDS), 3600)).done:
                     if self.job.cancel and self.seconds_left() <= 0:
                         self.job.cancel()
-                ended = self._outcome_of(attempt)
+                ended = self._outcome()
             seconds_left = deadline(_RETRY_FOR_SECONDS)
             while seconds_left() > 0 and not self.host.policy.ledger.database.is_closed:
                 with suppress(StorageError):
@@ -169,10 +190,6 @@ class Execution:
         self._heartbeat.stop()
         return stored or ended
 
-    def _attempt(self) -> Attempt:
-        context = CallContext(self.record.id, self.record.thread_id, self.action.name, self._on_progress)
-        return Attempt(self.action.body, self.arguments, context, self._present)
-
     def _present(self, value: Any) -> Result:
         try:
             return self.action.body.present(value)
@@ -182,7 +199,8 @@ class Execution:
                 raise
             return Result("Done. Its result cannot be shown.")
 
-    def _outcome_of(self, attempt: Attempt) -> CallRecord:
+    def _outcome(self) -> CallRecord:
+        attempt = self._attempt
         if attempt.withdraw():
             return self._ended(None, attempt.error or TimeoutError("It never started."), may_have_written=False)
         # An exit or a Ctrl-C inside a service's own closing code is known only to the job.
@@ -202,7 +220,8 @@ class Execution:
             log.error("%s writes, so it may not call interrupt(): it would run again. Use a check.", action.name)
         elif not isinstance(error, UnreadableResult):
             log.error("%s did not end well (call %s).", action.name, record.id, exc_info=error)
-        is_overdue = self.seconds_left() <= 0 or isinstance(error, OutOfTime)
+        began_early = action.read_only and self.job  # such a read may have failed long before now
+        is_overdue = isinstance(error, OutOfTime) or (self.seconds_left() <= 0 and not began_early)
         return record.ended("unknown" if may_have_written else "failed", "timeout" if is_overdue else "exception")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from mentorgraph.catalog.arguments import Validated
 from mentorgraph.concurrency.drivers import Driver, Job
 from mentorgraph.errors import ApprovalPending, ThreadBusy
 from mentorgraph.gate import decisions
@@ -10,6 +9,7 @@ from mentorgraph.gate.decisions import Decision, setbacks_before
 from mentorgraph.gate.execution import Execution, Tracer
 from mentorgraph.gate.hold import Hold
 from mentorgraph.gate.host_code import Host
+from mentorgraph.gate.overlap import Overlap
 from mentorgraph.gate.policy import Policy
 from mentorgraph.gate.repeats import blocks_repeats
 from mentorgraph.gate.screening import Screened, Screening
@@ -28,6 +28,7 @@ class Gate(Hold):
         self.decided: set[str] = set()
         """The calls that were decided in this run."""
         self._screening = Screening(self.host, self.texts, self.now)
+        self._overlap = Overlap(self.host, self._screen, self._prepare)
         self._execution: Execution | None = None
 
     async def propose(self, calls: Sequence[CallRecord], later: Sequence[CallRecord] = ()) -> list[CallRecord]:
@@ -37,14 +38,22 @@ class Gate(Hold):
         Gives the calls that were reached: all with an outcome, but for the last if it waits.
         The batch's `later` calls may be put to a person along with that one, and do not run.
         """
-        batch, reached = await self.load([*calls, *later]), list[CallRecord]()
-        for position, call in enumerate(batch[: len(calls)]):
+        batch = await self.load([*calls, *later])
+        try:
+            return await self._take_in_order(batch, len(calls))
+        finally:
+            await self._overlap.drop()
+
+    async def _take_in_order(self, batch: Sequence[CallRecord], count: int) -> list[CallRecord]:
+        reached: list[CallRecord] = []
+        for position, call in enumerate(batch[:count]):
             await self.keep_up()
             if call.has_outcome and call.id not in self.records:  # its proposer could not even read its arguments
                 [call] = await self.save([call])
             # A waiting call is judged again only if it has expired, or the calls before it may have changed things.
             is_still_waiting = call.status == "pending" and not reached and not call.has_expired(self.now())
             if not (call.has_outcome or is_still_waiting):
+                await self._overlap.look_ahead(batch[position:count])
                 call = await self._advance(call, batch[position + 1 :])
             reached.append(call)
             if not call.has_outcome:
@@ -116,10 +125,11 @@ class Gate(Hold):
             await self.io.wait(Job(self._execution.storing), max(self._execution.seconds_left(), 0))
 
     async def _advance(self, call: CallRecord, later: Sequence[CallRecord]) -> CallRecord:
-        screened, arguments = await self._screen(call)
-        if arguments:
-            return await self._run(screened, arguments)
-        if screened is call:
+        found = self._overlap.screened.pop(call.id, None) or await self._screen(call)
+        if found.arguments:
+            started = self._overlap.started.pop(call.id, None)
+            return await self._run(started or self._prepare(found))
+        if (screened := found.record) is call:
             return call
         changes = [screened]
         if screened.status == "pending":
@@ -152,9 +162,14 @@ class Gate(Hold):
                 shown.append(screened)
         return asked
 
-    async def _run(self, call: CallRecord, arguments: Validated) -> CallRecord:
+    def _prepare(self, passed: Screened) -> Execution:
+        call, arguments = passed
+        assert arguments
         action = self.policy.catalog.agents[call.agent].actions[call.action]
-        execution = self._execution = Execution(self.host, self.sink, self.tracer, action, call, arguments)
+        return Execution(self.host, self.sink, self.tracer, action, call, arguments)
+
+    async def _run(self, execution: Execution) -> CallRecord:
+        self._execution = execution
         try:
             await execution.run()
         finally:
@@ -162,4 +177,4 @@ class Gate(Hold):
                 self.records[call.id] = call
                 self._in_turn.add(call.id)
                 self.sink.announce(call)
-        return (await self.save([call]))[0] if action.read_only and call.version else call
+        return (await self.save([call]))[0] if execution.action.read_only and call.version else call

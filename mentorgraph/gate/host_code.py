@@ -7,6 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from mentorgraph.catalog.arguments import Validated
@@ -85,20 +86,37 @@ class Host:
         return ((action and action.timeout) or self.policy.limits.action_timeout).total_seconds()
 
     def start(self, attempt: Attempt, seconds: float) -> Job[None]:
-        async def work(place: OnLoop) -> None:
-            services = self.policy.catalog.services
-            await attempt.run(lambda stack: Injector(services, self.user, attempt.context, place, stack))
+        return self._start(partial(self._run_attempt, attempt), attempt.code.is_async, seconds)
 
-        return self._start(work, attempt.code.is_async, seconds)
+    def start_aside(self, attempt: Attempt, seconds: float) -> Job[None]:
+        """Begin a read that nobody waits for yet, and that must therefore keep its own time."""
+        seconds_left, is_async = deadline(seconds), attempt.code.is_async
+        attempt.may_start = lambda: seconds_left() > 0
+
+        async def work(place: OnLoop) -> None:
+            async with asyncio.timeout(seconds) if is_async else nullcontext():
+                await self._run_attempt(attempt, place)
+            if seconds_left() <= 0:
+                raise TimeoutError
+
+        return self.io.start_aside(work, is_async=is_async)
+
+    async def _run_attempt(self, attempt: Attempt, place: OnLoop) -> None:
+        services = self.policy.catalog.services
+        await attempt.run(lambda stack: Injector(services, self.user, attempt.context, place, stack))
 
     async def run(self, attempt: Attempt, seconds: float) -> tuple[Any, BaseException | None]:
         """The value or the error of code that changes nothing, and so may simply be dropped."""
         seconds_left = deadline(seconds)
-        job = self.start(attempt, seconds)
+        return await self.finish(attempt, self.start(attempt, seconds), seconds_left)
+
+    async def finish(
+        self, attempt: Attempt, job: Job[None], seconds_left: Callable[[], float]
+    ) -> tuple[Any, BaseException | None]:
         try:
             await self.io.finish(job, seconds_left)
         except TimeoutError:
-            return None, OutOfTime(f"It did not end within {seconds:g} s.")
+            return None, OutOfTime("It did not end in the time that it was given.")
         except BaseException as error:
             if not (job.future.done() and job.future.exception() is error):
                 raise

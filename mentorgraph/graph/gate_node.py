@@ -19,6 +19,7 @@ from mentorgraph.graph.team_node import opening
 from mentorgraph.graph.tracing import ActionTracer, follow_gate
 from mentorgraph.hosting.interrupts import as_question, wait_for_person
 from mentorgraph.llm import prompts
+from mentorgraph.storage.records import CallRecord
 from mentorgraph.transcript.marks import ResultMark, result_mark, tool_result
 from mentorgraph.transcript.turn import Step, is_routing
 
@@ -49,8 +50,7 @@ async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) ->
     room = max(run.app.limits.calls - sum(bool(result_mark(result).outcome) for result in turn.results()), 0)
     for_gate = list(takewhile(lambda call: not is_for_page(run, step, call), calls[:room]))
     proposed = await with_provenance(run, proposals(run, turn, step, for_gate), messages, step)
-    # LangGraph gives an answer to whichever call interrupts first. So the call that asked has this run to itself.
-    now = 1 if run.answered else len(proposed)
+    now = 1 if proposed and _may_have_asked(run, proposed[0]) else len(proposed)
     try:
         reached = await gate.propose(proposed[:now], proposed[now:]) if proposed else []
     except GraphInterrupt:
@@ -67,6 +67,13 @@ async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) ->
     results += [_past_the_limit(step, call) for call in calls[room:]]
     step.results.update({result.tool_call_id: result for result in results})
     return [*results, *answer_handoffs(run, turn, step)]
+
+
+def _may_have_asked(run: Run, first: CallRecord) -> bool:
+    """LangGraph gives an answer to whichever call interrupts first, so a read that a run begins with goes alone."""
+    sink, action = run.gate.sink, run.app.catalog.actions.get(first.action)
+    has_just_begun = not (sink.calls or sink.usage.model_calls or run.gate.decided)
+    return bool(run.answered) or bool(has_just_begun and action and action.read_only)
 
 
 def _past_the_limit(step: Step, call: ToolCall) -> ToolMessage:

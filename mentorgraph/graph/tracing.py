@@ -40,7 +40,7 @@ class ActionTracer:
 
     def __init__(self, io: Driver, config: RunnableConfig, result_chars: int) -> None:
         self._io, self._config, self._result_chars = io, config, result_chars
-        self._run: Any = None
+        self._runs: dict[str, Any] = {}
 
     async def start(self, action: Action, record: CallRecord) -> None:
         find = get_async_callback_manager_for_config if self._io.is_async else get_callback_manager_for_config
@@ -51,11 +51,11 @@ class ActionTracer:
             about = {"name": action.name, "description": action.description}
             details = {"name": action.name, "inputs": record.args, "tool_call_id": record.tool_call_id}
             start = manager.on_tool_start
-            self._run = await self._io.either(start, start, about, json.dumps(record.args), **details)
+            self._runs[record.id] = await self._io.either(start, start, about, json.dumps(record.args), **details)
 
     async def end(self, record: CallRecord, error: BaseException | None) -> None:
         """A read that calls `interrupt()` ends here with that as its error, and starts again when it is resumed."""
-        run, self._run = self._run, None
+        run = self._runs.pop(record.id, None)
         if run and error:
             await self._io.either(run.on_tool_error, run.on_tool_error, error)
         elif run:

@@ -128,7 +128,8 @@ def _action(
     setattr(call, ARGUMENTS_MARK, arguments)
     made: Callable[..., Any] = call
     # Each rule marks the action again, so roles, checks and approvers add up as they do for any action.
-    for options in ({"name": operation.name, "description": operation.description}, *rules):
+    own = {"name": operation.name, "description": operation.description, "overlap": read_only}
+    for options in (own, *rules):
         made = action(made, **{**options, "read_only": read_only})
     return made
 

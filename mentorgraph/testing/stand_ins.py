@@ -83,6 +83,7 @@ class StandIns:
         def present(value: Any) -> Result:
             return value if isinstance(value, Result) else action.body.present(value)
 
+        action = replace(action, overlap=False)  # the stand-ins follow the recording one call at a time
         if self._real.actions:
             return replace(action, body=replace(action.body, prepare=body, present=present))
         checks = tuple(

@@ -169,7 +169,7 @@ async def collected(events):
 def test_progress_and_a_result_for_the_screen_reach_a_stream(exporting, is_async):
     chat = exporting.chat
     events = asyncio.run(collected(chat.astream("Export"))) if is_async else list(chat.stream("Export"))
-    started, progress, done = events[:3]
+    started, progress, done = (event for event in events if getattr(event, "action", "") == "export")
     assert (type(started), progress) == (CallStarted, Progress(done.id, "coordinator", "export", "Reading", 0.5))
     assert isinstance(events[-1], Reply) and ended(events[-1]) == [("done",), ("A", "done")]
     assert [call.result for call in events[-1].calls] == [[{"book": "A"}], None]

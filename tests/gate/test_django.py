@@ -14,8 +14,10 @@ import unittest
 import django
 from django.conf import settings
 
-settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}})
+databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
+settings.configure(DATABASES=databases, INSTALLED_APPS=["django.contrib.contenttypes"])
 django.setup()
+from django.contrib.contenttypes.models import ContentType
 from django.db import connection, transaction
 from django.test import SimpleTestCase, TestCase
 
@@ -68,13 +70,24 @@ class InProduction(Payments, SimpleTestCase):
 
 
 class InDjangosOwnTestCase(Payments, TestCase):
-    pass
+    def test_reads_see_the_rows_of_the_tests_transaction(self):
+        ContentType.objects.create(app_label="shop", model="order")
+        self.model.add([call("count_rows"), call("count_rows")], "One.")
+        Mentor(self.model, actions=[count_rows]).chat(self.user).send("How many?")
+        self.assertEqual([message.text for message in self.model.requests[-1].messages[-2:]], ["1", "1"])
 
 
+@action(read_only=True, description="Count")
+def count_rows() -> int:
+    return ContentType.objects.count()
+
+
+with connection.schema_editor() as editor:
+    editor.create_model(ContentType)
 unittest.main()
 """
 
 
 def test_a_write_inside_atomic_is_refused_and_djangos_test_case_still_works(tmp_path):
     ran = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, cwd=tmp_path)
-    assert "Ran 5 tests" in ran.stderr and ran.returncode == 0, ran.stderr
+    assert "Ran 6 tests" in ran.stderr and ran.returncode == 0, ran.stderr
