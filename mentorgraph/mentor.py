@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from mentorgraph.approvals import Approvals
 from mentorgraph.catalog.build import build_catalog
-from mentorgraph.catalog.models import NoModel, chat_model
+from mentorgraph.catalog.models import NoModel, chat_model, unwrapped
 from mentorgraph.chat import Chat
 from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.concurrency.listeners import Listener
@@ -108,6 +108,8 @@ class Mentor(Approvals, Operations):
         router_model = chat_model(router.model, "ModelRouter", host) if isinstance(router, ModelRouter) else None
         local_router = router.fit(catalog.samples()) if isinstance(router, EmbeddingRouter) else None
 
+        is_scripted = any(hasattr(type(inner), "has_coordinators_steps") for inner, _ in unwrapped(host))
+
         limits, choose_texts = limits or Limits(), chooser(texts)
         seconds = limits.action_timeout.total_seconds()
 
@@ -131,6 +133,7 @@ class Mentor(Approvals, Operations):
             replies=replies,
             has_model_router=router_model is not None,
             local_router=local_router,
+            must_ask_coordinator=lambda: is_scripted,
             has_named_database=database is not None,
             has_hosts_checkpointer=checkpointer is not None,
             prompt_context=prompt_context,

@@ -21,7 +21,7 @@ from mentorgraph.llm.prompts import NO_REMARK
 from mentorgraph.reply import Confirmation, Question, Usage, batched
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.storage.tail import Tail, read_tail
+from mentorgraph.storage.tail import Tail, read_tail, turn_starts
 from mentorgraph.transcript.calls import answered_calls
 from mentorgraph.transcript.files import bytes_of
 from mentorgraph.transcript.marks import call_id, digest, message_key, placement
@@ -49,7 +49,7 @@ class ThreadReader:
     async def question(self, io: Driver) -> Question | None:
         if not await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user):
             return None
-        return self._question(await self._tail(io, lambda messages: bool(_turn_starts(messages))))
+        return self._question(await self._tail(io, lambda messages: bool(turn_starts(messages))))
 
     async def history(self, io: Driver) -> list[HumanMessage | AIMessage]:
         is_known = await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user)
@@ -115,13 +115,13 @@ class ThreadReader:
         def end_of_page(messages: Sequence[AnyMessage]) -> int | None:
             if not cursor:
                 return len(messages)
-            return next((i for i in _turn_starts(messages) if digest(messages[i].id or "") == cursor[2]), None)
+            return next((i for i in turn_starts(messages) if digest(messages[i].id or "") == cursor[2]), None)
 
         is_known = await io.storage(self.graph.app.ledger.check_owner, self.thread_id, self.user)
 
         def is_enough(messages: list[AnyMessage]) -> bool:
             # Without the ledger's note of an owner, the thread's first answer says whose it is.
-            return is_known and len(_turn_starts(messages[: end_of_page(messages) or 0])) > count
+            return is_known and len(turn_starts(messages[: end_of_page(messages) or 0])) > count
 
         tail = await self._tail(io, is_enough, cursor[1] if cursor else None)
         if cursor and end_of_page(tail.messages) is None:
@@ -131,7 +131,7 @@ class ThreadReader:
             check_transcript(messages, self.user, self.thread_id)
         if (end := end_of_page(messages)) is None:
             raise InvalidInput(_BAD_CURSOR)
-        starts = _turn_starts(messages[:end])
+        starts = turn_starts(messages[:end])
         page = turns(messages, starts[-count] if len(starts) > count else 0, end)
         if len(starts) <= count:
             return tail, page, None
@@ -152,10 +152,6 @@ class ThreadReader:
     def _question(self, tail: Tail) -> Question | None:
         turn = current_turn(tail.messages)
         return next((as_question(pause, turn, self.thread_id) for pause in pauses_at(tail.head)), None)
-
-
-def _turn_starts(messages: Sequence[AnyMessage]) -> list[int]:
-    return [index for index, message in enumerate(messages) if message.type == "human"]
 
 
 def _as_batch(waiting: list[CallRecord]) -> Confirmation | None:

@@ -70,7 +70,7 @@ async def ask_agent(
         prompt_context=await _prompt_context(run),
         messages=messages,
         turn=turn,
-        history=History(name, app.limits, run.checkpointer.memo if run.checkpointer else {}),
+        history=History(name, app.limits, run.past_turns()),
         history_tokens=_history_tokens(app, name),
         speaks=speaks_to_user(app, name, turn),
         output=definition.output if definition else None,

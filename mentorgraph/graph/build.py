@@ -16,7 +16,7 @@ from mentorgraph.graph.agent_node import agent_node
 from mentorgraph.graph.app import App
 from mentorgraph.graph.gate_node import gate_node
 from mentorgraph.graph.hosts.guarded import GuardedGraph
-from mentorgraph.graph.routing import next_node, pick_locally
+from mentorgraph.graph.routing import next_node, pick_specialist
 from mentorgraph.graph.run import Run, run_in, runtime_in
 from mentorgraph.graph.state import Context, State
 from mentorgraph.hosting.identity import identify
@@ -55,7 +55,10 @@ def _exits(app: App) -> dict[str, list[str]]:
     if app.has_model_router:
         exits[COORDINATOR], exits[ROUTER] = [ROUTER, GATE, END], [*reach(COORDINATOR), COORDINATOR, GATE]
     exits[GATE] = [*exits, GATE, END]
-    direct = [name for name in reach(COORDINATOR) if app.local_router or catalog.definition(name).follow_ups]
+    may_be_alone = app.may_be_only_specialist if len(catalog.targets(COORDINATOR, User("anyone"))) < 2 else []
+    direct = [
+        n for n in reach(COORDINATOR) if app.local_router or catalog.definition(n).follow_ups or n in may_be_alone
+    ]
     return {START: [COORDINATOR, *direct, GATE], **exits}
 
 
@@ -101,7 +104,7 @@ class _Router(_Coroutine):
         elif run.left_over:
             return GATE
         else:
-            await pick_locally(run, run.read_turn(messages))
+            await pick_specialist(run, messages, run.read_turn(messages))
             target = next_node(self._app, run.user, messages, run.turn, run.picked)
         return target if target in self._targets else GATE
 

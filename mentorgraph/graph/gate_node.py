@@ -35,7 +35,7 @@ async def gate_node(run: Run, messages: Sequence[AnyMessage], config: RunnableCo
             return added
         if not turn.open_steps or speaker(run.app, run.user, turn.discussion):
             return []
-        return await _answer_calls(run, messages, turn.open_steps[-1])
+        return await _answer_calls(run, turn.open_steps[-1])
     except GraphInterrupt as paused:
         run.is_paused, run.question = True, as_question(paused.args[0][0], run.turn, run.thread_id)
         raise
@@ -43,13 +43,13 @@ async def gate_node(run: Run, messages: Sequence[AnyMessage], config: RunnableCo
         run.gate_lock.release()
 
 
-async def _answer_calls(run: Run, messages: Sequence[AnyMessage], step: Step) -> list[AnyMessage]:
+async def _answer_calls(run: Run, step: Step) -> list[AnyMessage]:
     """Results for a message's calls. A pause would discard them, so it is left to this node's next run."""
     turn, gate = run.turn, run.gate
     calls = [call for call in step.open_calls() if not is_routing(call)]
     room = max(run.app.limits.calls - sum(bool(result_mark(result).outcome) for result in turn.results()), 0)
     for_gate = list(takewhile(lambda call: not is_for_page(run, step, call), calls[:room]))
-    proposed = await with_provenance(run, proposals(run, turn, step, for_gate), messages, step)
+    proposed = await with_provenance(run, proposals(run, turn, step, for_gate), step)
     now = 1 if proposed and _may_have_asked(run, proposed[0]) else len(proposed)
     try:
         reached = await gate.propose(proposed[:now], proposed[now:]) if proposed else []

@@ -1,11 +1,14 @@
 """Between the transcript and the gate: a tool call becomes a proposal, and its outcome becomes a result."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
+from mentorgraph.catalog.entries import Catalog
 from mentorgraph.graph.run import Run
 from mentorgraph.llm import prompts
 from mentorgraph.storage.records import CallRecord
@@ -19,7 +22,9 @@ from mentorgraph.transcript.marks import (
     step_mark,
     tool_result,
 )
+from mentorgraph.transcript.past import PastTurn
 from mentorgraph.transcript.provenance import needs_tracing, trace
+from mentorgraph.transcript.sources import Passage
 from mentorgraph.transcript.turn import Step, Turn
 from mentorgraph.user import User, person
 
@@ -52,15 +57,16 @@ def proposals(run: Run, turn: Turn, step: Step, calls: Sequence[ToolCall]) -> li
     return [r.ended("invalid", "arguments", why) if (why := unreadable.get(r.tool_call_id)) else r for r in records]
 
 
-async def with_provenance(
-    run: Run, records: list[CallRecord], messages: Sequence[AnyMessage], step: Step
-) -> list[CallRecord]:
+async def with_provenance(run: Run, records: list[CallRecord], step: Step) -> list[CallRecord]:
     """Note where each call's values came from, and whether other people's words may have led the model to it."""
     if not any(needs_tracing(run.gate, record) for record in records):
         return records
-    files = await run.attachments.texts(messages)
-    results = (str(message.text) for message in messages if message.type == "tool" and _is_data(message))
-    return trace(run.gate, records, _from_user(messages), results, _untrusted(run, messages, step), files)
+    catalog, turns = run.app.catalog, [PastTurn(run.messages[run.turn.start :]), *reversed(run.past_turns())]
+    thread = [one.once(Passage, _passage) for one in turns]
+    thread.append(Passage((), (), await run.attachments.texts(run.messages)))
+    seen = turns[: step.mark.window[0] + 1] if step.mark.window else turns
+    untrusted = (name for one in reversed(seen) for name in one.once(_untrusted, partial(_untrusted, catalog, step)))
+    return trace(run.gate, records, thread, untrusted)
 
 
 def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: str | None = None) -> ToolMessage:
@@ -84,31 +90,25 @@ def result_message(run: Run, record: CallRecord, asking: AIMessage, *, before: s
     return result
 
 
-def _from_user(messages: Sequence[AnyMessage]) -> Iterator[str]:
-    for message in messages:
-        if message.type == "human":
-            yield str(message.text)
-            if context := page_mark(message).context:
-                yield json.dumps(context, default=str)
+def _passage(past: PastTurn) -> Passage:
+    """Only what an action returned counts as data. An error may just echo what the model itself wrote."""
+    said = [message for message in past.messages if message.type == "human"]
+    screens = [json.dumps(context, default=str) for message in said if (context := page_mark(message).context)]
+    results = [str(m.text) for m in past.messages if m.type == "tool" and result_mark(m).outcome == "done"]
+    return Passage([*(str(message.text) for message in said), *screens], results)
 
 
-def _is_data(result: AnyMessage) -> bool:
-    """Whether an action returned it. An error may only echo what the model itself wrote."""
-    return result_mark(result).outcome == "done"
-
-
-def _untrusted(run: Run, messages: Sequence[AnyMessage], step: Step) -> Iterator[str]:
-    """The untrusted actions and the page's tools whose results were among the messages that the model was sent."""
-    names = {name for name, action in run.app.catalog.actions.items() if action.untrusted}
-    called: dict[str | None, str] = {}
-    for message in messages[step.mark.since :]:
-        if message is step.message:
-            return
-        if message.type == "ai":
-            called.update({call["id"]: call["name"] for call in message.tool_calls})
-        elif message.type == "tool" and (mark := result_mark(message)).outcome in ("done", "failed"):
-            name = called.get(message.tool_call_id, "")
-            yield from [name] if mark.page or name in names else ()
+def _untrusted(catalog: Catalog, asking: Step, past: PastTurn) -> list[str]:
+    """The untrusted actions and the page's tools that gave a result in this turn, before the `asking` step."""
+    steps = takewhile(lambda step: step.message is not asking.message, past.turn.steps)
+    return [
+        call["name"]
+        for step in steps
+        for call in step.message.tool_calls
+        if (result := step.results.get(call["id"] or ""))
+        and (mark := result_mark(result)).outcome in ("done", "failed")
+        if mark.page or ((action := catalog.actions.get(call["name"])) and action.untrusted)
+    ]
 
 
 def _without_approver(note: Note, record: CallRecord) -> Note:

@@ -66,19 +66,32 @@ def _follow_up(app: App, user: User | None, previous: Turn | None) -> str | None
     return None
 
 
-async def pick_locally(run: Run, turn: Turn) -> None:
-    """Send a clear new request straight to its specialist, with no model call."""
-    if not (run.app.local_router and turn.message) or turn.own_steps or run.picked:
+async def pick_specialist(run: Run, messages: Sequence[AnyMessage], turn: Turn) -> None:
+    """Send a new request straight to its specialist, where no model is needed to choose one."""
+    if turn.message is None or turn.own_steps or run.picked:
         return
-    request = str(turn.message.text)
-    try:
-        picked = await run.gate.host.call(run.app.local_router, request, turn.start > 0)
-    except Exception:
-        log.exception("The local router failed, so the coordinator routes.")
-        return
-    if picked and run.app.catalog.is_open(picked, run.user):
+    app, request = run.app, str(turn.message.text)
+    picked = await _pick_locally(run, request, has_history=turn.start > 0)
+    if not picked and next_node(app, run.user, messages, turn, None) == COORDINATOR:
+        picked = None if app.must_ask_coordinator() else _only_specialist(app, run.user)
+    if picked and app.catalog.is_open(picked, run.user):
         run.picked = picked
         run.emit(Handoff(COORDINATOR, picked, request))
+
+
+async def _pick_locally(run: Run, request: str, *, has_history: bool) -> str | None:
+    try:
+        return await run.gate.host.call(run.app.local_router, request, has_history) if run.app.local_router else None
+    except Exception:
+        log.exception("The local router failed, so the coordinator routes.")
+        return None
+
+
+def _only_specialist(app: App, user: User | None) -> str | None:
+    """The one that is open to this user, if the coordinator could do nothing but hand over to it."""
+    open_ones = (name for name in app.may_be_only_specialist if app.catalog.is_open(name, user))
+    name = next(open_ones, None)
+    return name if name and app.catalog.targets(COORDINATOR, user) == [name] else None
 
 
 def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:

@@ -22,6 +22,7 @@ from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.transcript.calls import calls_in, notices, slips_put_right
 from mentorgraph.transcript.marks import StepMark, step_mark
+from mentorgraph.transcript.past import Past, PastTurn
 from mentorgraph.transcript.turn import Turn, current_turn
 from mentorgraph.user import User
 
@@ -55,7 +56,7 @@ class Run:
     reported: set[str] = field(default_factory=set)
     """The calls whose outcome this run put into the transcript, or found there."""
     picked: str | None = None
-    """The specialist to whom the local router sent this run's message."""
+    """The specialist that got this run's message with no model call."""
     prompt_context: str | None = None
     switched_off: dict[str, frozenset[str]] = field(default_factory=dict)
     """By agent. The app is asked once in a run."""
@@ -103,6 +104,16 @@ class Run:
             turn = current_turn(messages)
             self._turn = messages[turn.start :], turn
         return self.turn
+
+    def past_turns(self) -> list[PastTurn]:
+        """The turns before the current one. A chat has loaded only as many as a model may be sent."""
+        messages = self.messages[: self.turn.start]
+        return self._past.turns(self.checkpointer.originals(messages) if self.checkpointer else messages)
+
+    @functools.cached_property
+    def _past(self) -> Past:
+        past: Past = self.checkpointer.memo.setdefault(Past, Past()) if self.checkpointer else Past()
+        return past
 
     def emit(self, event: Event) -> None:
         self.gate.sink.emit(event)

@@ -19,7 +19,7 @@ from mentorgraph.llm.attachments import readable, without_failed_files
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
 from mentorgraph.llm.endings import ended, ending, is_overflow
-from mentorgraph.llm.history import History
+from mentorgraph.llm.history import History, Window
 from mentorgraph.llm.reminders import with_reminder
 from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.llm.sizes import BYTES_A_TOKEN, tokens
@@ -29,7 +29,7 @@ from mentorgraph.text import storable
 from mentorgraph.texts import Texts
 from mentorgraph.transcript.files import may_have_files
 from mentorgraph.transcript.marks import StepMark, metadata, remarked, step_mark
-from mentorgraph.transcript.turn import Turn, is_routing, turns
+from mentorgraph.transcript.turn import Turn, is_routing
 
 log = logging.getLogger("mentorgraph")
 
@@ -78,11 +78,11 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
             answer_filter.start_try(is_last=tries == last_try)
         message = _as_refusal(await conversation.ask(caller, retry, answer_filter), request.texts)
         claimed = bool(answer_filter and answer_filter.withheld and answer_filter.withheld.reason)
-        mark = mark._replace(tries=tries, withheld=mark.withheld + claimed, since=conversation.since)
+        mark = mark._replace(tries=tries, withheld=mark.withheld + claimed, window=list(conversation.window))
         if not (request.cue or request.output) and request.check.works_around(message.tool_calls):
             break
         if message.tool_calls or message.invalid_tool_calls:
-            taken = {earlier.tool_call_id for earlier in messages[mark.since :] if earlier.type == "tool"}
+            taken = conversation.call_ids()
             taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
             message, broken = repaired(message, taken)
             message, oversized = without_oversized(message, limits.argument_chars)
@@ -125,7 +125,7 @@ class _Conversation:
 
     def __init__(self, request: ModelRequest) -> None:
         self._request, self._room = request, request.briefing.room
-        self._seen, self.since = self._within(self._room)
+        self._seen, self.window = self._within(self._room)
 
     async def ask(self, caller: ModelCaller, retry: list[AnyMessage], answer_filter: AnswerFilter | None) -> AIMessage:
         request, briefing = self._request, self._request.briefing
@@ -144,6 +144,14 @@ class _Conversation:
                 if not (await self._shrink() if is_overflow(error.__cause__) else self._drop_failed_files()):
                     raise
 
+    def call_ids(self) -> set[str]:
+        """Those of the turns that are sent whole, whether or not this agent sees the calls."""
+        request = self._request
+        whole = request.history.turns_in(Window(self.window.whole))
+        return {
+            result.tool_call_id for turn in (*(one.turn for one in whole), request.turn) for result in turn.results()
+        }
+
     async def _as_sent(self) -> list[AnyMessage]:
         """Text files get half of the room at most."""
         if not any(map(may_have_files, self._seen)):
@@ -154,24 +162,23 @@ class _Conversation:
     async def _shrink(self) -> bool:
         size = tokens(await self._as_sent())
         self._room = size // 2
-        self._seen, self.since = self._within(self._room)
+        self._seen, self.window = self._within(self._room)
         return tokens(await self._as_sent()) < size
 
     def _drop_failed_files(self) -> bool:
         """Otherwise one file that a model cannot take would fail every later message."""
         request, seen = self._request, self._seen
-        self._seen = without_failed_files(seen, turns(request.messages, self.since, request.turn.start))
+        self._seen = without_failed_files(seen, (one.turn for one in request.history.turns_in(self.window)))
         return self._seen != seen
 
-    def _within(self, room: int | None) -> tuple[list[AnyMessage], int]:
-        """The messages, and the index in the thread at which they start."""
+    def _within(self, room: int | None) -> tuple[list[AnyMessage], Window]:
         request, turn = self._request, self._request.turn
         if request.mark.agent == ROUTER:
-            return [HumanMessage(turn.queue[0].request or "")], 0
-        view, since = request.history.view(request.messages, turn, request.history_tokens, request.subject, room)
-        if request.cue and view.messages[-1].type != "tool":
-            return [*view.messages, HumanMessage(request.cue)], since
-        return view.messages if request.cue else with_reminder(view.messages, request.check), since
+            return [HumanMessage(turn.queue[0].request or "")], Window()
+        seen, window = request.history.view(turn, request.history_tokens, request.subject, room)
+        if request.cue and seen[-1].type != "tool":
+            return [*seen, HumanMessage(request.cue)], window
+        return seen if request.cue else with_reminder(seen, request.check), window
 
 
 def _as_refusal(message: AIMessage, texts: Texts) -> AIMessage:

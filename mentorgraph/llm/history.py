@@ -1,101 +1,144 @@
-"""Which turns a model is sent. A finished turn is read and measured once, however many calls it then goes into."""
+"""Which turns a model is sent: the last few whole, and those before them in short.
+
+The window moves seldom and in large steps. In between, each request starts with the one before it, so that a
+provider's prompt cache keeps working.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from langchain_core.messages import AnyMessage
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTER
 from mentorgraph.limits import Limits
-from mentorgraph.llm.sizes import tokens
+from mentorgraph.llm import recap
+from mentorgraph.llm.sizes import tokens, tokens_of_text
 from mentorgraph.llm.view import View
-from mentorgraph.transcript.marks import (
-    result_mark,
-    step_mark,
-)
+from mentorgraph.transcript.marks import result_mark
+from mentorgraph.transcript.past import PastTurn
 from mentorgraph.transcript.turn import Turn
 
+_MOST_WHOLE_TURNS = 10
+_FEWEST_WHOLE_TURNS = 3
+_MOST_TURNS = 200
+_TOKENS_A_TURN = 160
 _LARGE_TOKENS = 2_000
 
 
-@dataclass
-class PastTurn:
-    source: Sequence[AnyMessage]
-    turn: Turn
+def most_turns(limits: Limits) -> int:
+    """No model is sent more turns than this, however short they are. So a chat need not load more."""
+    return max(_MOST_TURNS, limits.history_tokens // _TOKENS_A_TURN)
+
+
+class Window(NamedTuple):
+    """How many finished turns are sent, and how many of those are whole."""
+
+    turns: int = 0
+    whole: int = 0
+
+
+class _InShort(NamedTuple):
+    parts: list[recap.Part]
+    tokens: int
+
+
+class _Whole(NamedTuple):
     view: View
     tokens: int
 
 
 @dataclass(frozen=True)
 class History:
-    """One agent's history. `memo` holds finished turns, and may outlive the run."""
+    """One agent's history. `past` holds the finished turns."""
 
     agent: str
     limits: Limits
-    memo: dict[tuple[int, bool], PastTurn]
+    past: Sequence[PastTurn]
 
-    def view(
-        self, messages: Sequence[AnyMessage], turn: Turn, budget: int, subject: str | None, room: int | None = None
-    ) -> tuple[View, int]:
-        """A view of about `budget` tokens at most, and the index of the message at which it starts.
+    def view(self, turn: Turn, budget: int, subject: str | None, room: int | None) -> tuple[list[AnyMessage], Window]:
+        """About `budget` tokens of messages at most.
 
         The current turn, and the one before it, may go past the budget, but not past the `room` in the model's window.
         """
         current = View(self.agent, self.limits).add_current(turn, subject, room)
         most = self.limits.history_tokens if room is None else min(self.limits.history_tokens, room)
-        past = self._window(messages, turn, min(budget, most), most, tokens(current.messages))
+        window = self._fitted(self._last_window(turn), min(budget, most), most, tokens(current.messages))
+        older, recent = self._split(window)
         view = View(self.agent, self.limits)
-        for one in _without_poison(past):
-            if not view.extend(one.view):
+        view.messages = recap.as_messages(chain.from_iterable(self._in_short(one).parts for one in older))
+        for one in recent:
+            if not view.extend(self._whole(one).view):
                 view.add_past(one.turn)
         if not view.extend(current):
             view.add_current(turn, subject, room)
-        return view, past[0].turn.start if past else turn.start
+        return view.messages, window
 
-    def _window(self, messages: Sequence[AnyMessage], turn: Turn, budget: int, most: int, used: int) -> list[PastTurn]:
-        """Past the limit, half of it is dropped at once, so that the request's start then stays the same for long."""
-        past, start = [], _last_start(self.agent, messages, turn)
-        while start < turn.start:
-            past.append(self._past_turn(messages, start))
-            start += len(past[-1].source)
-        total, first = used + sum(one.tokens for one in past), 0
-        if total > budget:
-            # A follow-up leans on the turn before it, so that one stays for as long as it fits at all.
-            while first < len(past) and total > (budget // 2 if first < len(past) - 1 else most):
-                total, first = total - past[first].tokens, first + 1
-        return past[first:]
+    def turns_in(self, window: Window) -> Sequence[PastTurn]:
+        return self.past[len(self.past) - window.turns :]
 
-    def _past_turn(self, messages: Sequence[AnyMessage], start: int) -> PastTurn:
-        key = (start, self.agent == COORDINATOR)  # all other agents see a finished turn alike
-        known = self.memo.get(key)
-        end = start + len(known.source) if known else start
-        if known and end < len(messages) and messages[end].type == "human" and messages[start:end] == known.source:
-            return known
-        end = next(i for i in range(start + 1, len(messages)) if messages[i].type == "human")
-        turn = Turn(messages, start, end)
-        view = View(self.agent, self.limits).add_past(turn)
-        known = self.memo[key] = PastTurn(messages[start:end], turn, view, tokens(view.messages))
-        return known
+    def _last_window(self, turn: Turn) -> Window:
+        """That of the last request of its kind, with the turns since. All agents but the coordinator share one."""
+        for since, one in enumerate(chain([turn], (one.turn for one in reversed(self.past)))):
+            for mark in (step.mark for step in reversed(one.own_steps)):
+                if mark.window and mark.agent != ROUTER and (mark.agent == COORDINATOR) == self._is_coordinator:
+                    return Window(*(min(max(count, 0) + since, len(self.past)) for count in mark.window))
+        return Window(len(self.past), len(self.past))
 
+    def _fitted(self, window: Window, budget: int, most: int, used: int) -> Window:
+        turns = window.turns if window.turns <= most_turns(self.limits) else most_turns(self.limits) // 2
+        whole = min(turns, window.whole if window.whole <= _MOST_WHOLE_TURNS else _FEWEST_WHOLE_TURNS)
+        if not turns:
+            return Window()
+        # Newest first. The turns from `whole` up to `turns` are in short.
+        short = [self._in_short(one).tokens for one in reversed(self.past[-turns:])]
+        full = [self._whole(one).tokens for one in reversed(self.past[len(self.past) - whole :])]
 
-def _without_poison(past: list[PastTurn]) -> list[PastTurn]:
-    """A large turn that failed, and failed the next one too, may be what the provider refuses. It is not sent again."""
+        def size() -> int:
+            return used + sum(full[:whole]) + sum(short[whole:turns])
 
-    def is_poison(one: PastTurn, following: PastTurn) -> bool:
-        if one.tokens <= _LARGE_TOKENS or one.turn.reply or following.turn.own_steps:
+        if size() > budget:
+            # A follow-up leans on the turn before it, so that one stays whole for as long as it fits at all.
+            while whole > 1 and size() > budget // 2:
+                whole -= 1
+            # One large turn does not push out all the others.
+            while size() > budget // 2 and sum(short[whole:turns]) > budget // 4:
+                turns -= 1
+            if size() > most:
+                whole = 0
+            while turns and size() > most:
+                turns -= 1
+        return Window(turns, whole)
+
+    def _split(self, window: Window) -> tuple[list[PastTurn], list[PastTurn]]:
+        """The turns to send in short, and those to send whole."""
+        sent = self.turns_in(window)
+        kept = [(i, one) for i, one in enumerate(sent) if one.turn.reply or not self._is_poison(one, sent[i + 1 :])]
+        first_whole = window.turns - window.whole
+        return [one for i, one in kept if i < first_whole], [one for i, one in kept if i >= first_whole]
+
+    def _is_poison(self, failed: PastTurn, later: Sequence[PastTurn]) -> bool:
+        """A large turn that failed, and failed the next one too, may be what the provider refuses."""
+        if not later or later[0].turn.own_steps or self._whole(failed).tokens <= _LARGE_TOKENS:
             return False
-        return not any(result_mark(result).recorded for result in one.turn.results())
+        return not any(result_mark(result).recorded for result in failed.turn.results())
 
-    return [*(one for one, following in pairwise(past) if not is_poison(one, following)), *past[-1:]]
+    @cached_property
+    def _is_coordinator(self) -> bool:
+        return self.agent == COORDINATOR
 
+    def _whole(self, past: PastTurn) -> _Whole:
+        return past.once((_Whole, self._is_coordinator), self._read_whole)
 
-def _last_start(agent: str, messages: Sequence[AnyMessage], turn: Turn) -> int:
-    """Where the last window of its kind began: the coordinator's, or the one that all other agents share."""
-    for mark in (step_mark(message) for message in reversed(messages) if message.type == "ai"):
-        if mark.prompt and mark.agent != ROUTER and (mark.agent == COORDINATOR) == (agent == COORDINATOR):
-            since = mark.since
-            return (
-                since if isinstance(since, int) and 0 < since <= turn.start and messages[since].type == "human" else 0
-            )
-    return 0
+    def _in_short(self, past: PastTurn) -> _InShort:
+        return past.once((_InShort, self._is_coordinator), self._read_in_short)
+
+    def _read_whole(self, past: PastTurn) -> _Whole:
+        view = View(self.agent, self.limits).add_past(past.turn)
+        return _Whole(view, tokens(view.messages))
+
+    def _read_in_short(self, past: PastTurn) -> _InShort:
+        parts = recap.in_short(past.turn, self.limits, with_reads=not self._is_coordinator)
+        return _InShort(parts, sum(tokens_of_text(part) if isinstance(part, str) else tokens([part]) for part in parts))

@@ -28,6 +28,10 @@ def tokens(messages: Iterable[AnyMessage]) -> int:
     return sum(map(_bytes, parts)) // BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(parts)
 
 
+def tokens_of_text(text: str) -> int:
+    return _bytes(text) // BYTES_A_TOKEN + 1
+
+
 def with_results_cut(turn: list[AnyMessage], for_results: int, for_all: int | None) -> list[AnyMessage]:
     """A turn's messages within both numbers of tokens, as far as cutting its results gets there.
 

@@ -12,9 +12,7 @@ from mentorgraph.llm.attachments import with_context
 from mentorgraph.llm.endings import ending
 from mentorgraph.llm.sizes import BYTES_A_TOKEN, with_results_cut
 from mentorgraph.llm.tool_calls import with_calls, with_unique_ids
-from mentorgraph.transcript.marks import (
-    result_mark,
-)
+from mentorgraph.transcript.marks import result_mark
 from mentorgraph.transcript.turn import Assignment, Step, Turn, is_routing
 
 _FRAME_CHARS = 300
@@ -30,7 +28,7 @@ class View:
         self.messages: list[AnyMessage] = []
 
     def add_past(self, turn: Turn) -> Self:
-        if any(ending(step.message) == "refused" for step in turn.own_steps):
+        if was_refused(turn):
             self.messages += _writes_alone(turn)
         else:
             self._add(turn, is_current=False)
@@ -55,10 +53,8 @@ class View:
         return fits
 
     def _add(self, turn: Turn, *, is_current: bool) -> None:
-        if turn.message and len(turn.message.text) > self._limits.message_chars:  # a parent keeps what we refused
-            self.messages.append(HumanMessage(prompts.cut(turn.message.text, self._limits.message_chars // 100)))
-        elif turn.message:
-            self.messages.append(with_context(_unnamed(turn.message), self._limits))
+        if turn.message:
+            self.messages.append(users_message(turn.message, self._limits))
         write = self._for_coordinator if self.agent == COORDINATOR else self._for_specialist
         self.messages += write(turn, is_current=is_current)
 
@@ -70,7 +66,7 @@ class View:
             if is_current and assignment.agent == self.agent and assignment.request
         ]
         reply = turn.reply
-        for step in _outside_discussions(turn):
+        for step in outside_discussions(turn):
             if step.assignment and step.assignment in unnoted:
                 unnoted.remove(step.assignment)
                 yield from _note(turn, step.assignment)
@@ -99,14 +95,14 @@ class View:
         """Its handoffs, and what came of them. A specialist's calls appear only where no answer tells of them."""
         reply = turn.reply
         answered = {
-            step.assignment.origin for step in _outside_discussions(turn) if step.assignment and _is_answer(step)
+            step.assignment.origin for step in outside_discussions(turn) if step.assignment and _is_answer(step)
         }
-        for step in _outside_discussions(turn):
+        for step in outside_discussions(turn):
             if not step.message.tool_calls:
                 if step is reply or not step.agent:
                     yield from _spoken(step)
             elif step.assignment is None:
-                calls = [call for call in step.message.tool_calls if is_current or not _was_mistaken(step, call)]
+                calls = [call for call in step.message.tool_calls if is_current or not was_mistaken(step, call)]
                 yield from self._exchange(step, calls, turn if is_current else None)
             elif step.assignment.origin not in answered:
                 yield from self._exchange(step, self._actions(step, False))
@@ -118,7 +114,7 @@ class View:
         return [
             call
             for call in step.message.tool_calls
-            if (with_mistakes if _was_mistaken(step, call) else not is_routing(call))
+            if (with_mistakes if was_mistaken(step, call) else not is_routing(call))
         ]
 
     def _exchange(self, step: Step, calls: list[ToolCall], reporting: Turn | None = None) -> Iterator[AnyMessage]:
@@ -141,6 +137,16 @@ class View:
             yield result if unchanged else result.model_copy(update={"content": content, "tool_call_id": sent["id"]})
 
 
+def users_message(message: HumanMessage, limits: Limits) -> HumanMessage:
+    if len(message.text) > limits.message_chars:  # a parent graph keeps a message that we refused
+        return HumanMessage(prompts.cut(message.text, limits.message_chars // 100))
+    return with_context(_unnamed(message), limits)
+
+
+def was_refused(turn: Turn) -> bool:
+    return any(ending(step.message) == "refused" for step in turn.own_steps)
+
+
 def _writes_alone(turn: Turn) -> list[AnyMessage]:
     """A provider that refused a turn would refuse every request that holds it. Yet its writes must not be forgotten."""
     writes = [
@@ -152,7 +158,7 @@ def _writes_alone(turn: Turn) -> list[AnyMessage]:
     return [HumanMessage(prompts.LEFT_OUT), AIMessage(prompts.outcomes(writes))] if writes else []
 
 
-def _outside_discussions(turn: Turn) -> Iterator[Step]:
+def outside_discussions(turn: Turn) -> Iterator[Step]:
     """Of a discussion only the verdict is carried on, with any write that a member made or was denied."""
     for step in turn.steps:
         if step.discussion is None or _is_on_record(step):
@@ -181,7 +187,7 @@ def _report(turn: Turn, origin: str) -> str:
     return "\n".join([*notices, assignment.result])
 
 
-def _was_mistaken(step: Step, call: ToolCall) -> bool:
+def was_mistaken(step: Step, call: ToolCall) -> bool:
     """Whether a call was a slip that only its maker needs to hear of: a failed handoff, or another's tool."""
     result = step.results.get(call["id"] or "")
     if is_routing(call):

@@ -33,6 +33,7 @@ from mentorgraph.storage.records import CallRecord
 from mentorgraph.text import storable
 from mentorgraph.transcript.marks import ResultMark, call_id, digest, tool_result
 from mentorgraph.transcript.provenance import trace
+from mentorgraph.transcript.sources import Passage
 from mentorgraph.user import identifier
 
 TURN = "mentorgraph_turn"
@@ -121,8 +122,8 @@ class AgentStep:
             await self._take_decisions(gate, line)
             proposed = self._proposals([ToolCall(name=name, args=args, id=id), *calls[position + 1 : room]], gate)
             seen = self._messages[: self._position]
-            texts = reading.user_texts(seen), reading.data_texts(seen), reading.untrusted_actions(seen, catalog)
-            call, *later = trace(gate, proposed, *texts)
+            thread = [Passage(reading.user_texts(seen), reading.data_texts(seen))]
+            call, *later = trace(gate, proposed, thread, reading.untrusted_actions(seen, catalog))
             call = await direct.carry_on(self._app, gate, call, later)
             waiting = gate.pending
         return self._result(call) if call.has_outcome else wait_for_person(waiting, [])

@@ -1,6 +1,6 @@
 """Reads the end of a thread, at a cost that follows what is read and not the thread's length."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage, BaseMessage, RemoveMessage
@@ -40,7 +40,7 @@ async def read_tail(
 ) -> Tail:
     """Walk back from a thread's last checkpoint until the messages so far are enough. It checks no owner.
 
-    The tail begins where a checkpoint does, which may be inside a turn. A message that was written again under the
+    The tail begins where a checkpoint does, which may be inside a turn. A message that a run wrote again under the
     id of one before the tail looks like a new one.
 
     Args:
@@ -71,12 +71,12 @@ async def read_tail(
                 return Tail(messages, at.parent_config is None, head, written_at)
             next_look += next_look // 2
         # The writes that led to a checkpoint are stored with its parent.
-        led_to, at, walked = at.checkpoint["id"], await read(at.parent_config), walked + 1
+        led_to, at, walked = at, await read(at.parent_config), walked + 1
         writes = channel_writes(at, _CHANNEL) if at else []
-        needs_all = needs_all or not all(_only_adds(value) for _, _, value in writes)
+        needs_all = needs_all or not only_adds(led_to, writes)
         newest_first += reversed(writes)
         for message in () if needs_all else (message for _, _, value in writes for message in _listed(value)):
-            written_at.setdefault(message.id, led_to)
+            written_at.setdefault(message.id, led_to.checkpoint["id"])
     messages = merged(at.checkpoint["channel_values"][_CHANNEL] if at else None)
     if at and at.parent_config and at.metadata.get("source") == "loop":
         # A snapshot holds the whole thread, so a later walk should begin in front of it. Its run added only to the end.
@@ -90,9 +90,15 @@ def channel_writes(checkpoint: CheckpointTuple, name: str) -> list[PendingWrite]
     return [write for write in checkpoint.pending_writes or () if write[1] == name]
 
 
-def _only_adds(value: object) -> bool:
-    """Any other write, such as a removal, makes sense only against the whole thread."""
-    return all(isinstance(one, BaseMessage) and not isinstance(one, RemoveMessage) for one in _listed(value))
+def only_adds(led_to: CheckpointTuple, writes: list[PendingWrite]) -> bool:
+    """A removal makes sense only against the whole thread. So does the host's `update_state`, which may be an edit."""
+    written = (one for _, _, value in writes for one in _listed(value))
+    adds = all(isinstance(one, BaseMessage) and not isinstance(one, RemoveMessage) for one in written)
+    return adds and led_to.metadata.get("source") != "update"
+
+
+def turn_starts(messages: Sequence[AnyMessage]) -> list[int]:
+    return [index for index, message in enumerate(messages) if message.type == "human"]
 
 
 def _listed(value: object) -> list[Any]:

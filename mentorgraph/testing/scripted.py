@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
@@ -63,6 +63,9 @@ class ScriptedModel(BaseChatModel):
     A step is text, a `call` or `route`, a list of these for one message, an `AIMessage`, an exception to raise, or a
     function from the request to any of these.
     """
+
+    has_coordinators_steps: ClassVar[bool] = True
+    """So it is asked as the coordinator even where there is only one specialist to choose."""
 
     _steps: deque[Step] = PrivateAttr(default_factory=deque)
     _requests: list[Request] = PrivateAttr(default_factory=list)

@@ -11,7 +11,7 @@ from langgraph.types import interrupt
 
 from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.calls import Confirm
-from mentorgraph.catalog.entries import Action, HostCode
+from mentorgraph.catalog.entries import COORDINATOR, Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.catalog.results import Result
 from mentorgraph.errors import ActionError
@@ -47,6 +47,7 @@ class StandIns:
             copy,
             briefings=StandInBriefings(app, real, lambda: self.cursor, prompts),
             local_router=app.local_router and (app.local_router if real.model else self._pick),
+            must_ask_coordinator=lambda: [step.agent for step in self.cursor.recorded.steps[:1]] == [COORDINATOR],
             prompt_context=app.prompt_context if real.model else None,
         )
 

@@ -66,10 +66,10 @@ class StepMark(NamedTuple):
     """The prompt's hash."""
     rules: str | None = None
     """The hash under which the ledger keeps the agent's rules."""
-    since: int = 0
-    """The index of the first message that was sent."""
+    window: Sequence[int] = ()
+    """How many earlier turns were sent, and how many of those were whole."""
     picked: str | None = None
-    """The specialist that the local router picked."""
+    """The specialist that was picked with no model call."""
 
     # A team's discussion.
     team: str | None = None

@@ -1,11 +1,11 @@
 """Notes on proposed calls where their values came from, and whether other people's words may have led to them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mentorgraph.gate.gate import Gate
 from mentorgraph.storage.records import CallRecord
-from mentorgraph.transcript.sources import SourceFinder, sensitive_paths
+from mentorgraph.transcript.sources import Passage, find_sources, sensitive_paths
 
 
 def needs_tracing(gate: Gate, record: CallRecord) -> bool:
@@ -17,22 +17,16 @@ def needs_tracing(gate: Gate, record: CallRecord) -> bool:
 
 
 def trace(
-    gate: Gate,
-    records: list[CallRecord],
-    user_texts: Iterable[str],
-    results: Iterable[str],
-    untrusted: Iterable[str],
-    files: Iterable[str] = (),
+    gate: Gate, records: list[CallRecord], thread: Sequence[Passage], untrusted: Iterable[str]
 ) -> list[CallRecord]:
-    """`untrusted` names the untrusted actions whose results the model saw. Each iterable is read only if needed."""
+    """`untrusted` names the untrusted actions whose results the model saw."""
     actions, texts = gate.policy.catalog.actions, gate.texts
     if not any(needs_tracing(gate, record) for record in records):
         return records
-    finder = SourceFinder(user_texts, results, files)
     warnings = [texts.untrusted.format(action=name) for name in dict.fromkeys(untrusted)]
 
     def traced(record: CallRecord) -> CallRecord:
-        sources = finder.find(record.given_args)
+        sources = find_sources(record.given_args, thread)
         copied = (texts.from_text.format(argument=path) for path in sensitive_paths(record.given_args, sources))
         return replace(
             record, sources=sources, cautions=[] if actions[record.action].read_only else [*warnings, *copied]

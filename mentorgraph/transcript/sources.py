@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -38,9 +38,20 @@ class _Name:
     kind: Literal["id", "email", "link", "account"]
     text: str
 
+    @cached_property
+    def key(self) -> str:
+        return _key(_folded(self.text))
 
-class SourceFinder:
-    """Looks arguments up in a thread. It reads the texts once, and only when an argument needs them.
+    @cached_property
+    def ungrouped(self) -> str | None:
+        """People group a long number as they like, so it is also looked for with no regard to separators."""
+        text = _folded(self.text)
+        is_grouped = " " in text or (self.kind == "account" and len(text) >= 8)
+        return _NOT_ALPHANUMERIC.sub("", text) if is_grouped else None
+
+
+class Passage:
+    """A stretch of a thread. Its texts are read once, and only when an argument needs them.
 
     Args:
         user_texts: The user's messages, and what they had on screen.
@@ -49,35 +60,31 @@ class SourceFinder:
     """
 
     def __init__(self, user_texts: Iterable[str], results: Iterable[str], files: Iterable[str] = ()) -> None:
-        self._user_texts, self._results, self._files = user_texts, results, _Texts(files)
+        self.user, self.data, self.files = _Texts(user_texts), _Texts(results), _Texts(files)
 
-    def find(self, args: Mapping[str, Any]) -> dict[str, Source]:
-        """The source of each argument that holds an id, an address or a link, by dotted path."""
-        return {
-            path: min(map(self._source, names), key=_LEAST_TRUSTED_FIRST.index) for path, names in _names_by_path(args)
-        }
 
-    def _source(self, name: _Name) -> Source:
-        if self._user.mentions(name):
-            return "user"
-        if self._data.has_field(name):
-            return "data"
-        if self._data.mentions(name) or self._files.mentions(name):
-            return "text"
-        if name.kind == "link":
-            # Text can name a site, and have the model add a path or a query that carries data away.
-            site = _Name("link", _host(name.text))
-            if (self._data.mentions(site) or self._files.mentions(site)) and not self._user.mentions(site):
-                return "text"
-        return "model"
+def find_sources(args: Mapping[str, Any], thread: Sequence[Passage]) -> dict[str, Source]:
+    """The source of each argument that holds an id, an address or a link, by dotted path."""
+    return {
+        path: min((_source(name, thread) for name in names), key=_LEAST_TRUSTED_FIRST.index)
+        for path, names in _names_by_path(args)
+    }
 
-    @cached_property
-    def _user(self) -> "_Texts":
-        return _Texts(self._user_texts)
 
-    @cached_property
-    def _data(self) -> "_Texts":
-        return _Texts(self._results)
+def _source(name: _Name, thread: Sequence[Passage]) -> Source:
+    def from_user(name: _Name) -> bool:
+        return any(passage.user.mentions(name) for passage in thread)
+
+    def in_text(name: _Name) -> bool:
+        return any(passage.data.mentions(name) or passage.files.mentions(name) for passage in thread)
+
+    if from_user(name):
+        return "user"
+    if any(passage.data.has_field(name) for passage in thread):
+        return "data"
+    # Text can name a site, and have the model add a path or a query that carries data away.
+    site = _Name("link", _host(name.text)) if name.kind == "link" else None
+    return "text" if in_text(name) or (site and in_text(site) and not from_user(site)) else "model"
 
 
 def sensitive_paths(args: Mapping[str, Any], sources: Mapping[str, Source]) -> list[str]:
@@ -95,19 +102,20 @@ class _Texts:
     """Texts, indexed by their whole fields and by their words."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._fields = {_folded(field) for text in texts for field in _fields(text)}
+        self._texts = texts
 
     def has_field(self, name: _Name) -> bool:
-        return _key(_folded(name.text)) in self._field_keys
+        return name.key in self._field_keys
 
     def mentions(self, name: _Name) -> bool:
         """Whether it stands anywhere as a whole: C-1 is not in "C-12", nor is al@x.org in "sal@x.org"."""
-        text = _folded(name.text)
-        if self.has_field(name) or _key(text) in self._word_keys:
+        if name.key in self._field_keys or name.key in self._word_keys:
             return True
-        # People group a long number as they like, so it is also looked for with no regard to separators.
-        is_grouped = " " in text or (name.kind == "account" and len(text) >= 8)
-        return is_grouped and _NOT_ALPHANUMERIC.sub("", text) in self._without_separators
+        return name.ungrouped is not None and name.ungrouped in self._without_separators
+
+    @cached_property
+    def _fields(self) -> set[str]:
+        return {_folded(field) for text in self._texts for field in _fields(text)}
 
     @cached_property
     def _field_keys(self) -> set[str]:

@@ -8,11 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 
 from mentorgraph.catalog.entries import COORDINATOR, ROUTE_TOOL, ROUTER
 from mentorgraph.reply import Remark
-from mentorgraph.transcript.marks import (
-    StepMark,
-    result_mark,
-    step_mark,
-)
+from mentorgraph.transcript.marks import StepMark, result_mark, step_mark
 
 
 @dataclass(eq=False)

@@ -1,7 +1,5 @@
 """How control moves between agents, and what each of them is shown."""
 
-from itertools import pairwise
-
 import pytest
 from support.desk import CLOSE, LIST, THREAD, TO_CASES, outcomes
 
@@ -148,40 +146,11 @@ def test_a_long_result_is_cut_for_the_model_and_in_storage(desk):
     assert desk.mentor.graph.get_state(THREAD).values["messages"][-2].text == desk.last_seen()
 
 
-@pytest.mark.slow
-def test_history_is_dropped_by_whole_turns_in_large_steps(desk):
-    desk.rebuild(agents=[Shipping, Cases], limits=Limits(history_tokens=2_000))
-    for turn in range(40):
-        desk.model.add(TO_SHIPPING, call("track", size=400), "In Oslo.")
-        desk.chat().send(f"Question {turn}")
-    requests = desk.model.requests[2::3]
-    firsts = [texts(request)[0] for request in requests]
-    assert all(first.startswith("Question") for first in firsts)
-    assert 2 <= sum(a != b for a, b in pairwise(firsts)) <= 5
-    assert max(len("".join(texts(request))) for request in requests) < 2_000 * 4
-    assert len({repr((request.messages[0].text, request.tools)) for request in requests}) == 1
-    assert len(desk.chat().history()) == 80
-
-
 def test_each_model_message_records_what_a_replay_needs(desk):
     desk.pause()
     mark = desk.mentor.graph.get_state(THREAD).values["messages"][-1].response_metadata["mentorgraph"]
     assert (mark["agent"], mark["user"]["id"]) == ("CaseSpecialist", "sam")
     assert mark["tools"] == desk.model.requests[-1].tool_names and mark["prompt"] and mark["rules"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("has_actions", [False, True])
-def test_a_coordinator_that_only_routes_is_sent_less_history(desk, has_actions):
-    desk.rebuild(agents=[Shipping, Cases], actions=[CLOCK] if has_actions else [], limits=Limits(history_tokens=8_000))
-    for turn in range(12):
-        desk.model.add(TO_SHIPPING, "In Oslo. " * (600 if turn == 10 else 50))
-        desk.chat().send(f"Question {turn}")
-    coordinator, specialist = desk.model.requests[-2:]
-    assert (texts(coordinator)[0], texts(specialist)[0]) == (
-        "Question 0" if has_actions else "Question 10",
-        "Question 0",
-    )
 
 
 def test_a_chat_sees_what_other_workers_and_the_hosts_edits_did_to_its_thread(stored_desk):

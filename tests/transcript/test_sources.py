@@ -5,7 +5,7 @@ import json
 import pytest
 from support.airline import WRITES, conversations
 
-from mentorgraph.transcript.sources import SourceFinder, sensitive_paths
+from mentorgraph.transcript.sources import Passage, find_sources, sensitive_paths
 
 USER = ["Close c-1, and tell ann@shop.example.", '{"page": {"order_id": 4711}}', "See https://shop.example/help."]
 RESULTS = [
@@ -46,20 +46,20 @@ RESULTS = [
     ],
 )
 def test_the_source_of_an_argument(name, value, source, sensitive):
-    sources = SourceFinder(USER, RESULTS).find({name: value})
+    sources = find_sources({name: value}, [Passage(USER, RESULTS)])
     assert sources == {name: source}
     assert sensitive_paths({name: value}, sources) == ([name] if sensitive else [])
 
 
 def test_paths_are_dotted():
     args = {"lines": [{"sku": "abc", "count": 2}], "copy": ["ann@shop.example", "sal@else.example"]}
-    assert SourceFinder(USER, RESULTS).find(args) == {"lines.0.sku": "model", "copy.0": "user", "copy.1": "text"}
+    assert find_sources(args, [Passage(USER, RESULTS)]) == {"lines.0.sku": "model", "copy.0": "user", "copy.1": "text"}
 
 
 def test_the_thread_is_not_read_for_arguments_that_name_nothing():
     results = iter(RESULTS)
     args = {"day": "2024-05-20", "at": "10am", "amount": 12345678, "why": "It is fixed", "urgent": True, "note": None}
-    assert SourceFinder(USER, results).find(args) == {}
+    assert find_sources(args, [Passage(USER, results)]) == {}
     assert list(results) == RESULTS
 
 
@@ -70,6 +70,6 @@ def test_no_id_in_the_airlines_successful_writes_comes_from_nowhere(public_data)
             for call in message.get("tool_calls") or []:
                 if call["function"]["name"].startswith(WRITES) and "Error" not in conversation[index + 1]["content"]:
                     texts = [[m["content"] for m in conversation[:index] if m["role"] == r] for r in ("user", "tool")]
-                    found += SourceFinder(*texts).find(json.loads(call["function"]["arguments"])).values()
+                    found += find_sources(json.loads(call["function"]["arguments"]), [Passage(*texts)]).values()
     assert len(found) > 60
     assert set(found) == {"user", "data"}

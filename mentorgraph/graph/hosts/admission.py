@@ -27,7 +27,8 @@ from mentorgraph.graph.run import RUN_KEY, Run, Watcher, runtime_in
 from mentorgraph.graph.state import merge
 from mentorgraph.hosting.identity import check_transcript, identify, is_on_server
 from mentorgraph.hosting.resumes import Decisions, keyed_resume, questions_answered, take_parents_resume, take_resume
-from mentorgraph.storage.checkpoints import Checkpointer
+from mentorgraph.llm.history import most_turns
+from mentorgraph.storage.checkpoints import ChatCheckpointer, Checkpointer
 from mentorgraph.user import identifier
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any]
@@ -118,6 +119,10 @@ class Admission:
             self.input = {"messages": messages}
         said = next((message for message in reversed(messages) if message.type == "human"), None)
         run.left_over = await gate.open(str(said.text) if said else "")
+        # The app's own reply check is given every call of the thread.
+        if isinstance(run.checkpointer, ChatCheckpointer) and not run.app.reply_check:
+            run.checkpointer.turns = most_turns(run.app.limits) + 2
+            run.checkpointer.needed_ids = {record.turn_id for record in run.left_over}
         if gate.lease and gate.lease.is_new_thread:
             await self._check_unknown_thread(messages)
 
