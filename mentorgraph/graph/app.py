@@ -44,7 +44,7 @@ class App:
             agent.name
             for agent in agents
             if agent.model is coordinator.model and not agent.definition.model_options
-            if not agent.definition.output and agent.definition.tool_choice in (None, "auto")
+            if not agent.definition.output and not agent.definition.tool_choice
         ]
 
     @property
