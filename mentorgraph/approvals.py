@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -9,16 +11,25 @@ from langchain_core.runnables.config import var_child_runnable_config
 from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.conversation.running import Conversation
 from mentorgraph.direct import carry_on, run_directly
-from mentorgraph.errors import AccessDenied, DefinitionError, InvalidInput, MentorError, ModelError
+from mentorgraph.errors import (
+    AccessDenied,
+    DefinitionError,
+    InvalidInput,
+    MentorError,
+    ModelError,
+    StaleConfirmation,
+    ThreadBusy,
+)
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision, Ids
-from mentorgraph.gate.gate import Gate
+from mentorgraph.gate.gate import Gate, decide_together
 from mentorgraph.gate.host_code import Host
+from mentorgraph.gate.sink import report_refusal
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.hosting.resumes import Decisions
 from mentorgraph.reply import Confirmation, RunResult, Status, batched
 from mentorgraph.storage.ledger import in_batches
-from mentorgraph.storage.records import NO_THREAD, CallRecord
+from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User, holds, identifier, person
 
 log = logging.getLogger("mentorgraph")
@@ -45,6 +56,7 @@ class Approvals:
 
         Raises:
             InvalidInput: There is no such action, or the key has been used for another call.
+            LimitReached: A team would review the call, and the user has used up a budget.
         """
         return complete(run_directly(self._graph.app, SYNC, user, action, args, key))
 
@@ -86,7 +98,7 @@ class Approvals:
         Raises:
             AccessDenied: A call is not this person's to decide. Nothing is decided.
             StaleConfirmation: An id is not pending. Nothing is decided.
-            ThreadBusy: Another run holds the thread.
+            ThreadBusy: Another run holds one of the threads. Nothing is decided.
         """
         return complete(self._decide(SYNC, decisions.from_ids(signed_in(user), id, args, reject, reason), id))
 
@@ -110,56 +122,89 @@ class Approvals:
 
 
 async def decide(graph: GuardedGraph, io: Driver, decided: Sequence[Decision]) -> dict[str, Status]:
-    """Where each decided call then stands, by its confirmation's id."""
-    policy, by_id = graph.app.policy, {decision.confirmation_id: decision for decision in decided}
+    """Store all of the decisions or none, and carry them out. Gives each call's status, by its confirmation's id."""
+    policy, by = graph.app.policy, decided[0].by
+    by_id = {decision.confirmation_id: decision for decision in decided}
     records = await io.storage(policy.ledger.find_confirmations, by_id)
     try:
-        # All are tried before any thread is taken, so that one stale or foreign id decides nothing.
+        # All are tried before any thread is taken, so that nobody can hold up a thread with a foreign id.
         decisions.apply_all(decided, records, policy, await io.storage(policy.ledger.database.time))
     except MentorError as error:
-        sink = Gate(policy, io, None, records[0].thread_id if records else NO_THREAD).sink
-        sink.refused(error, decided[0].by)
-        await sink.flush()
+        await report_refusal(policy, io, error, by, records)
         raise
-    statuses = {}
+    requests = []
     for batch in in_batches(records):
-        await _decide_batch(graph, io, batch[0], [by_id[record.confirmation_id or ""] for record in batch])
-        now = {record.id: record.status for record in await io.storage(policy.ledger.around, batch)}
-        statuses.update({record.confirmation_id or "": now[record.id] for record in batch})
-    return statuses
-
-
-async def _decide_batch(graph: GuardedGraph, io: Driver, first: CallRecord, decided: Sequence[Decision]) -> None:
-    by = decided[0].by
-    requester = by if person(by) == person(first.requester) else await _find_requester(graph, io, first)
+        requester = by if person(by) == person(batch[0].requester) else await _find_requester(graph, io, batch[0])
+        gate = Gate(policy, io, requester or batch[0].requester, batch[0].thread_id)
+        requests.append(_Request(gate, batch, [by_id[call.confirmation_id or ""] for call in batch], not requester))
     # Called inside a run, as from a tool, this would stream the requester's conversation to the approver.
     outer_run = var_child_runnable_config.set(None)
     try:
-        if requester and first.thread_id != NO_THREAD and not first.hosted:
-            await Conversation(graph, requester, first.thread_id).run(io, Decisions(decided))
+        if len(requests) == 1 and requests[0].is_chat:  # its own run stores it, and so holds the thread throughout
+            await requests[0].carry_out(graph, are_stored=False)
         else:
-            gate = Gate(graph.app.policy, io, requester or first.requester, first.thread_id)
-            await _decide_without_graph(graph, gate, decided, is_gone=not requester)
-    except ModelError:
-        log.exception("The decision on call %s took effect, but the model failed to carry on.", first.id)
+            await _store(requests)
+            await _carry_out_each(graph, requests)
     finally:
         var_child_runnable_config.reset(outer_run)
+    now = {call.id: call.status for one in requests for call in await io.storage(policy.ledger.around, one.calls)}
+    return {record.confirmation_id or "": now[record.id] for record in records}
 
 
-async def _decide_without_graph(graph: GuardedGraph, gate: Gate, decided: Sequence[Decision], *, is_gone: bool) -> None:
-    """For a call that has no thread, a thread that only its host can carry on, or a requester who is gone."""
-    try:
-        if gate.lease:
-            await gate.open()
-        changed = await gate.decide(decided, requester_is_gone=is_gone)
-        if gate.lease is None:
-            await carry_on(graph.app, gate, changed[0])
-        elif is_gone:  # no later run of theirs will tell of these
-            for call in changed:
-                gate.sink.announce(call)
-    finally:
-        await gate.close(unused=True)
-        await gate.sink.flush()
+@dataclass
+class _Request:
+    """The calls of one batch that are being decided."""
+
+    gate: Gate
+    calls: list[CallRecord]
+    decided: list[Decision]
+    requester_is_gone: bool
+
+    @property
+    def is_chat(self) -> bool:
+        """If not, it has no thread, or one that nobody or only its host can carry on."""
+        return bool(self.gate.lease) and not (self.calls[0].hosted or self.requester_is_gone)
+
+    async def carry_out(self, graph: GuardedGraph, *, are_stored: bool = True) -> None:
+        gate = self.gate
+        try:
+            if self.is_chat:
+                await Conversation(graph, gate.user, gate.thread_id).run(gate.io, Decisions(self.decided, are_stored))
+            elif not gate.lease:
+                await carry_on(graph.app, gate, self.calls[0])
+            elif self.requester_is_gone:  # no later run of theirs will tell of these
+                for call in self.calls:
+                    gate.sink.announce(gate.records[call.id])
+        except ModelError:
+            log.exception("The decision on call %s took effect, but the model failed to carry on.", self.calls[0].id)
+        finally:
+            await gate.close()
+            await gate.sink.flush()
+
+
+async def _store(requests: Sequence[_Request]) -> None:
+    """All the threads are held meanwhile, so that no run is at work on any of the calls."""
+    async with AsyncExitStack() as stack:
+        judged = []
+        for request in requests:
+            if (gate := request.gate).lease:
+                stack.push_async_callback(gate.close, unused=True)
+                await gate.open()
+            judged.append((gate, await gate.judge(request.decided, requester_is_gone=request.requester_is_gone)))
+        await decide_together(judged)
+
+
+async def _carry_out_each(graph: GuardedGraph, requests: Sequence[_Request]) -> None:
+    """The decisions stand, so an error in one request does not keep the others from running."""
+    errors = []
+    for request in requests:
+        try:
+            with suppress(ThreadBusy, StaleConfirmation):  # another run has the thread, and finds the decision there
+                await request.carry_out(graph)
+        except MentorError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 async def _find_requester(graph: GuardedGraph, io: Driver, record: CallRecord) -> User | None:

@@ -9,7 +9,7 @@ from typing import Any
 from mentorgraph.catalog.arguments import BadArguments
 from mentorgraph.catalog.entries import Action
 from mentorgraph.concurrency.drivers import Driver
-from mentorgraph.errors import InvalidInput, RunFailed, ThreadBusy, suggest
+from mentorgraph.errors import InvalidInput, LimitReached, RunFailed, ThreadBusy, suggest
 from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.repeats import Repeats
 from mentorgraph.graph.app import App as App
@@ -34,14 +34,17 @@ async def submit(app: App, io: Driver, proposed: CallRecord) -> CallRecord:
 
     Raises:
         InvalidInput: The id is that of another call.
+        LimitReached: A team would review it, and its requester has used up a budget.
     """
     gate = Gate(app.policy, io, proposed.requester)
     try:
         [known] = await gate.load([proposed])
         _require_same_call(app, proposed, known)
+        if not known.version and app.catalog.actions[known.action].reviewed_by:
+            await gate.count_message()  # a review is the only use of our models here
         call = await carry_on(app, gate, known)
         _require_same_call(app, proposed, call)  # another worker may have had the key first
-    except InvalidInput as error:
+    except (InvalidInput, LimitReached) as error:
         gate.sink.refused(error, gate.user)
         raise
     finally:

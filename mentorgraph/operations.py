@@ -10,6 +10,7 @@ from mentorgraph.approvals import signed_in
 from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.errors import AccessDenied, InvalidInput, ThreadBusy
 from mentorgraph.gate import operators
+from mentorgraph.gate.sink import Sink
 from mentorgraph.graph.hosts.guarded import GuardedGraph
 from mentorgraph.reply import Status
 from mentorgraph.storage import threads
@@ -83,7 +84,11 @@ class Operations:
         Raises:
             InvalidInput: The call is not "unknown". One that is still running cannot be resolved.
         """
-        return audit_record(operators.resolve(self._ledger, identifier(call_id, "A call's id"), outcome, signed_in(by)))
+        call = operators.resolve(self._ledger, identifier(call_id, "A call's id"), outcome, signed_in(by))
+        sink = Sink(self._graph.app.policy, SYNC, call.requester, call.thread_id)
+        sink.announce_late(call)
+        complete(sink.flush())
+        return audit_record(call)
 
     async def aresolve(self, call_id: str, outcome: Literal["done", "failed"], *, by: User) -> AuditRecord:
         """The async twin of `resolve`."""

@@ -162,12 +162,13 @@ class Execution:
             seconds_left = deadline(_RETRY_FOR_SECONDS)
             while seconds_left() > 0 and not self.host.policy.ledger.database.is_closed:
                 with suppress(StorageError):
-                    self._store(ended)
-                    return
+                    stored = self._store(replace(ended, is_heard=True))
+                    return self.sink.announce_late(stored) if self.record.status == "running" else None
                 time.sleep(_RETRY_SECONDS)
             self._heartbeat.stop()
             log.error("Call %s of %s ended as %s, which could not be stored.", ended.id, ended.action, ended.status)
 
+        self.sink.announce(self.record)  # what is known now, before anything later can be
         self.storing = storing = background.start(store)
         _late[storing] = self
         storing.add_done_callback(_late.pop)
@@ -179,7 +180,8 @@ class Execution:
             if ended.status == "unknown" and current.status != "running":
                 return current
             outcome = replace(current, status=ended.status, cause=ended.cause, finished_at=ended.finished_at)
-            outcome = replace(outcome, ended_late=(self.record.status, self.record.cause) == ("running", "timeout"))
+            is_late = (self.record.status, self.record.cause) == ("running", "timeout")
+            outcome = replace(outcome, ended_late=is_late, is_heard=ended.is_heard)
             if current.is_orphan:
                 return outcome
             return replace(

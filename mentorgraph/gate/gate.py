@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mentorgraph.concurrency.drivers import Driver, Job
-from mentorgraph.errors import ApprovalPending, ThreadBusy
+from mentorgraph.errors import ApprovalPending, InvalidInput, ThreadBusy
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision, setbacks_before
 from mentorgraph.gate.execution import Execution, Tracer
@@ -61,8 +61,13 @@ class Gate(Hold):
             self.sink.announce(call)
         return reached
 
-    async def decide(self, decided: Sequence[Decision], *, requester_is_gone: bool = False) -> list[CallRecord]:
-        """Store all of the decisions, or none. Nothing runs yet.
+    async def decide(self, decided: Sequence[Decision]) -> list[CallRecord]:
+        """Store all of the decisions, or none. Nothing runs yet. It raises what `judge` does."""
+        [changed] = await decide_together([(self, await self.judge(decided))])
+        return changed
+
+    async def judge(self, decided: Sequence[Decision], *, requester_is_gone: bool = False) -> list[CallRecord]:
+        """The calls as these decisions would leave them. Nothing is stored.
 
         Raises:
             StaleConfirmation: One is late, repeated or unknown.
@@ -80,14 +85,19 @@ class Gate(Hold):
             changed = [record if record.has_outcome else record.ended("refused", "roles") for record in changed]
         for name in {record.action for record in changed if record.status == "approved"}:
             await refuse_open_transaction(self.host, self.policy.catalog.actions.get(name))
-        try:
-            changed = await self.save(changed)
-        except ThreadBusy:
-            if self.lease:
-                raise
-            raise decisions.stale() from None  # with no thread to hold, the first decision to be stored wins
-        self.decided.update(record.id for record in changed)
         return changed
+
+    async def try_edits(self, edits: Sequence[Decision], waiting: Sequence[CallRecord]) -> None:
+        """Ask the checks before a form's edits are stored, so that a typing mistake does not end a call.
+
+        Raises:
+            InvalidInput: A check turns an edit down. Its call is still pending.
+        """
+        if edits:
+            await self.load(waiting)
+            for edited in decisions.apply_all(edits, waiting, self.policy, self.now()):
+                if (reason := await self._screening.objection_to(edited)) is not None:
+                    raise InvalidInput(reason)
 
     async def resume(self, call: CallRecord, later: Sequence[CallRecord] = ()) -> CallRecord:
         """Carry on with one call, after a decision or a review."""
@@ -178,3 +188,26 @@ class Gate(Hold):
                 self._in_turn.add(call.id)
                 self.sink.announce(call)
         return (await self.save([call]))[0] if execution.action.read_only and call.version else call
+
+
+async def decide_together(judged: Sequence[tuple[Gate, list[CallRecord]]]) -> list[list[CallRecord]]:
+    """Store what each of the gates has judged, in one transaction.
+
+    Raises:
+        StaleConfirmation: Someone else has decided one of the calls meanwhile.
+    """
+    first, changes = judged[0][0], [record for _, records in judged for record in records]
+
+    def store() -> list[list[CallRecord]]:
+        stored = iter(first.policy.ledger.save(first.lease, changes))
+        return [gate.note([next(stored) for _ in records]) for gate, records in judged]
+
+    try:
+        decided = await first.io.storage(store)
+    except ThreadBusy:
+        if all(gate.lease for gate, _ in judged):
+            raise
+        raise decisions.stale() from None  # with no thread to hold, the first decision to be stored wins
+    for gate, records in judged:
+        gate.decided.update(record.id for record in records)
+    return decided

@@ -99,11 +99,10 @@ class Hold:
 
     async def save(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
         """Store all of the changes, or none."""
-        return await self.io.storage(self._save, calls) if calls else []
+        return await self.io.storage(lambda: self.note(self.policy.ledger.save(self.lease, calls))) if calls else []
 
-    def _save(self, calls: Sequence[CallRecord]) -> list[CallRecord]:
-        """One blocking call, so that a run which is cancelled meanwhile still knows what it has stored."""
-        stored = self.policy.ledger.save(self.lease, calls)
+    def note(self, stored: list[CallRecord]) -> list[CallRecord]:
+        """Call it where they are stored, so that a run which is cancelled meanwhile still knows of them."""
         self.records.update({record.id: record for record in stored})
         self._in_turn.update(record.id for record in stored)
         self._newly_asked.update(record.id for record in stored if record.status == "pending")

@@ -20,7 +20,7 @@ def resolve(ledger: Ledger, call_id: str, outcome: Literal["done", "failed"], by
     def resolved(record: CallRecord) -> CallRecord:
         if record.status != "unknown":
             raise InvalidInput(f"Only an unknown call can be resolved, and call {call_id!r} is {record.status}.")
-        return replace(record, status=outcome, cause="resolved", resolved_by=by, finished_at=time.time())
+        return replace(record, status=outcome, cause="resolved", resolved_by=by, finished_at=time.time(), is_heard=True)
 
     if outcome not in ("done", "failed"):
         raise InvalidInput(f'An unknown outcome is resolved as "done" or "failed", not as {outcome!r}.')

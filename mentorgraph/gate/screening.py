@@ -50,22 +50,13 @@ class Screening:
 
     async def screen(self, record: CallRecord, turn: Sequence[CallRecord], setbacks: int) -> Screened:
         """`turn` holds the turn's other calls, and `setbacks` counts those of the batch that did not go through."""
-        catalog, user = self.host.policy.catalog, self.host.user
         if record.has_expired(self.now()):
             return Screened(record.ended("expired"))
         if record.status == "reviewing" and not (record.review and record.review.approved):
             return Screened(record.ended("refused", "review"))
 
-        agent = catalog.agents.get(record.agent)
-        action = agent.actions.get(record.action) if agent else None
-        if agent is None or action is None:
-            return Screened(
-                record.ended("refused" if record.action in catalog.actions else "invalid", "no_such_action")
-            )
-        if not (agent.open_to(user) and action.open_to(user)):
-            return Screened(record.ended("refused", "roles"))
-        if await self.host.switched_off([action.name]):
-            return Screened(record.ended("refused", "switched_off"))
+        if not isinstance(action := await self._permitted_action(record), Action):
+            return Screened(action)
 
         try:
             is_new = record.status == "proposed"
@@ -79,11 +70,28 @@ class Screening:
             return Screened(record.ended("refused", "repeat" if repeat == "blocked" else "already_done"))
         return await self._check(record, action, arguments, repeats=repeat is not None, setbacks=setbacks)
 
+    async def objection_to(self, record: CallRecord) -> str | None:
+        """Why a check would refuse the call. No check is shown a call that its requester may not make."""
+        action = await self._permitted_action(record)
+        checked = await self._checks(action, record) if isinstance(action, Action) else None
+        return checked.message if checked and checked.check == "refuse" else None
+
     def is_among(self, record: CallRecord, others: Sequence[CallRecord]) -> bool:
         """Whether a call that has passed the rules is the same as one of these."""
         action = self.host.policy.catalog.actions[record.action]
         arguments, alike = _as_shown(record, action), (other for other in others if other.action == record.action)
         return any(self.repeats.is_same(action, arguments, other.given_args) for other in alike)
+
+    async def _permitted_action(self, record: CallRecord) -> Action | CallRecord:
+        """The call's action or, if its requester may not use that now, the call as refused."""
+        catalog, user = self.host.policy.catalog, self.host.user
+        agent = catalog.agents.get(record.agent)
+        action = agent.actions.get(record.action) if agent else None
+        if agent is None or action is None:
+            return record.ended("refused" if record.action in catalog.actions else "invalid", "no_such_action")
+        if not (agent.open_to(user) and action.open_to(user)):
+            return record.ended("refused", "roles")
+        return record.ended("refused", "switched_off") if await self.host.switched_off([action.name]) else action
 
     async def _check(
         self, record: CallRecord, action: Action, arguments: Validated, *, repeats: bool, setbacks: int

@@ -9,7 +9,7 @@ from mentorgraph.errors import MentorError, RunFailed
 from mentorgraph.events import Refusal
 from mentorgraph.gate.policy import Policy
 from mentorgraph.reply import Call, Event, Usage, Verdict, batched
-from mentorgraph.storage.records import CallRecord
+from mentorgraph.storage.records import NO_THREAD, CallRecord
 from mentorgraph.user import User
 
 Stage = Literal["screening", "stopped", "passed", "ended"]
@@ -26,7 +26,7 @@ class Sink:
         self.verdicts: list[Verdict] = []
         self.usage = Usage()
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: Event, *, is_heard: bool = False) -> None:
         """It never blocks, and may be called from any thread."""
         if isinstance(event, Call):
             self.calls[event.id] = event
@@ -34,16 +34,24 @@ class Sink:
             self.verdicts.append(event)
         if self.stream:
             self.stream(event.within(self._thread_id, self._user, self.usage))
-        if listener := self._policy.on_event:
+        if (listener := self._policy.on_event) and not is_heard:
             listener.put(event.within(self._thread_id, self._user, self.usage), self._loop)
 
     def announce(self, call: CallRecord) -> None:
         """Say how a call has ended, unless that has been said."""
-        action = self._policy.catalog.actions.get(call.action)
-        event = call.as_call(with_result=bool(action and action.show_result))
-        if self.calls.get(call.id) != event:
+        if self.calls.get(call.id) != (event := self._as_event(call)):
             self.on_step("ended", call)
-            self.emit(event)
+            self.emit(event, is_heard=call.is_heard)
+
+    def announce_late(self, call: CallRecord) -> None:
+        """Tell the app's listener of an outcome that no run was there to see."""
+        if listener := self._policy.on_event:
+            user = call.requester if call.is_orphan else self._user  # who may have been erased meanwhile
+            listener.put(self._as_event(call).within(call.thread_id, user, Usage()), self._loop)
+
+    def _as_event(self, call: CallRecord) -> Call:
+        action = self._policy.catalog.actions.get(call.action)
+        return call.as_call(with_result=bool(action and action.show_result))
 
     def refused(self, error: BaseException, user: User | None) -> None:
         """Tell the app's listener that this person was turned away. Their caller gets the error itself."""
@@ -66,3 +74,12 @@ class Sink:
     async def flush(self) -> None:
         for listener in filter(None, [self._policy.on_event, self._policy.on_approval_request]):
             await listener.catch_up(self._io)
+
+
+async def report_refusal(
+    policy: Policy, io: Driver, error: MentorError, user: User | None, calls: Sequence[CallRecord]
+) -> None:
+    """For decisions on these calls that were turned away before any run began."""
+    sink = Sink(policy, io, user, calls[0].thread_id if calls else NO_THREAD)
+    sink.refused(error, user)
+    await sink.flush()

@@ -23,6 +23,8 @@ class Decisions:
     """A chat's resume value. As no JSON can imitate it, it can name a second person."""
 
     decisions: Sequence[Decision]
+    are_stored: bool = False
+    """Whether the ledger has them already, along with decisions on other threads."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,12 @@ async def take_resume(gate: Gate, saver: BaseCheckpointSaver[Any], resume: Any, 
     if checkpoint_id and not any(ids.intersection(confirmation_ids(pause)) for pause in pauses):
         raise stale()
     waiting = {record.confirmation_id for record in gate.pending}
-    await gate.decide(decided)
+    if isinstance(resume, Decisions) and resume.are_stored:
+        if not (stored := {record.id for record in gate.records.values() if record.confirmation_id in ids}):
+            raise stale()  # another run has carried them out
+        gate.decided, waiting = stored, waiting | ids
+    else:
+        await gate.decide(decided)
     return any(not (asked := confirmation_ids(pause)) or waiting.intersection(asked) for pause in latest)
 
 

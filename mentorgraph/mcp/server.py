@@ -13,7 +13,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mentorgraph import direct
 from mentorgraph.concurrency.drivers import ASYNC
-from mentorgraph.errors import DefinitionError, InvalidInput, StaleConfirmation
+from mentorgraph.errors import DefinitionError, InvalidInput, LimitReached, StaleConfirmation
 from mentorgraph.gate.gate import Gate
 from mentorgraph.mcp import retries, wording
 from mentorgraph.mcp.retries import REPEAT_OF
@@ -66,7 +66,7 @@ class GateServer:
             if params.name == STATUS_TOOL.name:
                 return self._result(await self._find(user, (params.arguments or {}).get("call_id")))
             return await self._make_call(context, user, params)
-        except InvalidInput as error:
+        except (InvalidInput, LimitReached) as error:
             return wording.error(str(error))
         except Exception:  # the SDK would send its text to the client
             log.exception("An MCP request for %s broke off.", params.name)

@@ -56,6 +56,8 @@ class Database(ABC):
     """SQL that gives a row if the named table exists."""
     saver: BaseCheckpointSaver[str]
     is_closed: bool
+    format = FORMAT
+    """Lower only where the audit is read from a database that has not been upgraded."""
 
     @abstractmethod
     def connect(

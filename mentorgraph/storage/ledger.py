@@ -216,7 +216,8 @@ class Ledger:
 
 def has_died(database: Database) -> str:
     """SQL for whether a record is of a write whose worker no longer vouches for it."""
-    return f"(status = 'running' AND running_until <= {database.now})"
+    lease = "coalesce((SELECT lease_until FROM mentorgraph_threads t WHERE t.id = thread_id), 0)"
+    return f"(status = 'running' AND {lease if database.format == 1 else 'running_until'} <= {database.now})"
 
 
 def _inbox_key(record: CallRecord) -> str:

@@ -146,17 +146,13 @@ def migrate(database: Database) -> None:
         ) from None
 
 
-def check_readable(database: Database) -> None:
-    """For a caller that only reads, and so must not migrate."""
+def readable_format(database: Database) -> int:
+    """For a caller that only reads the audit, and so must not migrate."""
     with database.connect() as execute:
         found = _stored_format(database, execute)
     if not found:
         raise StorageError("That database has no mentorgraph tables. Name the one in Mentor(database=...).")
-    if found < FORMAT:
-        raise StorageError(
-            f"The database has format {found}, and this version reads format {FORMAT}. Start your app once with "
-            "this version, which upgrades the database, or read it with the version that wrote it."
-        )
+    return found
 
 
 def _stored_format(database: Database, execute: Execute) -> int:

@@ -5,7 +5,7 @@ import re
 
 from mentorgraph.errors import DefinitionError, missing_extra
 from mentorgraph.storage.database import Database
-from mentorgraph.storage.migrations import check_readable, migrate
+from mentorgraph.storage.migrations import migrate, readable_format
 from mentorgraph.storage.sqlite import MEMORY, Sqlite
 
 # Taken for a path, a mangled URL or a keyword string would put its password into an error or a file's name.
@@ -20,7 +20,7 @@ def open_database(location: str | os.PathLike[str] | None, *, create: bool = Tru
             migrate(database)
             database.set_up_saver()
         else:
-            check_readable(database)
+            database.format = readable_format(database)
     except BaseException:
         database.close()
         raise

@@ -95,6 +95,8 @@ class CallRecord:
     """How many characters were dropped from the result's end."""
     ended_late: bool = False
     """Whether it ended after its time had run out, so that its run was told "unknown"."""
+    is_heard: bool = False
+    """Whether `on_event` got this outcome as it was stored, outside any run, so that no later run need tell it."""
     finished_at: float | None = None
     resolved_by: User | None = None
     trail: list[Note] = field(default_factory=list)

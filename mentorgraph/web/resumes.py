@@ -7,13 +7,15 @@ from typing import Any
 from ag_ui.core import ResumeEntry
 from pydantic import BaseModel, Field
 
-from mentorgraph.errors import InvalidInput
+from mentorgraph.concurrency.drivers import ASYNC
+from mentorgraph.errors import InvalidInput, MentorError
 from mentorgraph.gate import decisions
 from mentorgraph.gate.decisions import Decision
+from mentorgraph.gate.gate import Gate
 from mentorgraph.gate.policy import Policy
+from mentorgraph.gate.sink import report_refusal
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.user import User
-from mentorgraph.web.edits import try_edits
 from mentorgraph.web.numbers import from_client
 
 
@@ -31,10 +33,15 @@ async def read_decisions(
         InvalidInput: A payload is malformed, or a check turns an edit down.
     """
     by_id = {record.confirmation_id: record for record in records}
-    if any(entry.interrupt_id not in by_id for entry in entries):
-        raise decisions.stale()
-    decided = [_decision(entry, user, by_id[entry.interrupt_id]) for entry in entries]
-    await try_edits(decided, records, policy)
+    gate = Gate(policy, ASYNC, user)
+    try:
+        if any(entry.interrupt_id not in by_id for entry in entries):
+            raise decisions.stale()
+        decided = [_decision(entry, user, by_id[entry.interrupt_id]) for entry in entries]
+        await gate.try_edits([decision for decision in decided if decision.type == "edit"], records)
+    except MentorError as error:
+        await report_refusal(policy, ASYNC, error, user, records)
+        raise
     return decided
 
 

@@ -8,7 +8,7 @@ from support.library import FAY, LEE, MAX, ended, ids, renew, waive
 from support.refunds import eventually, pass_time
 from support.sql import connect
 
-from mentorgraph import AccessDenied, ActionError, ApprovalPending, InvalidInput, StaleConfirmation, action
+from mentorgraph import AccessDenied, ActionError, ApprovalPending, InvalidInput, StaleConfirmation, ThreadBusy, action
 from mentorgraph.testing import Recording, call, replay
 
 BOOKS = [f"B-{number}" for number in range(30)]
@@ -243,3 +243,45 @@ def test_the_inbox_is_paged_by_whole_batches(stored_library):
     amounts = [[[one.args["amount"] for one in entry.batch] for entry in page] for page in pages]
     assert amounts == [[[1, 2], [11, 12]], [[21, 22]]]
     assert library.mentor.approvals(LEE) == [] and [t.is_waiting for t in library.mentor.threads(LEE)] == [True] * 3
+
+
+def three_requests(library):
+    """One in a chat, one from `run`, and one in another chat."""
+    library.say(waive(1))
+    library.mentor.run(LEE, "waive", {"amount": 2})
+    library.model.add(waive(3), "That is one.", "That is the other.")
+    library.mentor.chat(LEE, "other").send("Waive")
+    return [request.id for request in library.mentor.approvals(FAY)]
+
+
+def test_a_list_over_several_requests_carries_each_on(stored_library, do):
+    first, second, third = three_requests(stored_library)
+    assert do(stored_library.mentor.approve, FAY, [second, first], reject=[third]) == ["done", "done"]
+    assert stored_library.audit() == [(1, "done"), (2, "done"), (3, "rejected")]
+    said = [stored_library.mentor.chat(LEE, thread).history()[-1].text for thread in ("t", "other")]
+    assert said == ["That is one.", "That is the other."]
+
+
+@pytest.mark.parametrize("lost", [1, 2])
+def test_a_list_over_several_requests_decides_nothing_if_it_loses_a_race_for_one(stored_library, do, lost):
+    library, asked = stored_library, three_requests(stored_library)
+    rival = [asked[lost]]
+
+    def find_user(id, tenant):  # it is asked after the ids have been checked
+        if rival:
+            library.mentor.reject(LEE, rival.pop())
+        return LEE
+
+    with pytest.raises(StaleConfirmation):
+        do(library.build(find_user=find_user).approve, FAY, asked)
+    assert (library.ran, len(library.mentor.approvals(FAY))) == ([], 2)
+
+
+def test_a_list_over_several_requests_decides_nothing_while_one_of_the_threads_is_busy(library):
+    asked, ledger = three_requests(library), library.mentor._app.ledger
+    ledger.begin(lease := ledger.lease("other"), ("town", "lee"))
+    with pytest.raises(ThreadBusy):
+        library.mentor.approve(FAY, asked)
+    ledger.end(lease)
+    assert library.ran == []
+    assert library.mentor.approve(FAY, asked) == ["done"] * 3

@@ -9,7 +9,20 @@ from support.library import FAY, LEE, MAX
 from support.refunds import eventually, pass_time
 from support.sql import everything
 
-from mentorgraph import AccessDenied, InvalidInput, Member, ModelError, StaleConfirmation, User, action, agent, team
+from mentorgraph import (
+    AccessDenied,
+    InvalidInput,
+    LimitReached,
+    Limits,
+    Member,
+    ModelError,
+    StaleConfirmation,
+    User,
+    action,
+    agent,
+    team,
+)
+from mentorgraph.events import Call
 from mentorgraph.testing import call
 
 A = {"book": "A"}
@@ -128,6 +141,27 @@ def reviewed(stored_library):
 
 
 APPROVED = call("give_verdict", approved=True, reason="Why not")
+
+
+def test_a_budget_counts_each_review_once_and_no_other_call(reviewed, do):
+    actions = [*reviewed.mentor._options["actions"], reviewed.actions[3]]
+    with reviewed.mentor.replace(actions=actions, limits=Limits(user_messages_per_minute=1)) as mentor:
+        reviewed.model.add("We have one.", APPROVED)
+        assert [do(mentor.run, LEE, "add_book", A, key="k").status for _ in range(2)] == ["pending"] * 2
+        with pytest.raises(LimitReached):
+            do(mentor.run, LEE, "add_book", {"book": "B"})
+        assert do(mentor.run, LEE, "tag", A).status == "done"
+        assert (reviewed.audit(), do(mentor.usage)[0].model_calls) == ([("A", "pending"), ("A", "done")], 2)
+
+
+def test_an_operators_finding_reaches_the_listener(library, do):
+    heard = []
+    library.rebuild(actions=[action(lambda: 1 / 0, name="pay", description="Pay")], on_event=heard.append)
+    asked = library.mentor.run(LEE, "pay")
+    library.mentor.approve(LEE, asked.pending.id)
+    do(library.mentor.resolve, asked.id, "failed", by=MAX)
+    eventually(lambda: sum(isinstance(event, Call) for event in heard) == 2)
+    assert [(event.outcome, event.user) for event in heard[-2:]] == [("unknown", LEE), ("failed", LEE)]
 
 
 def test_a_review_that_broke_off_carries_on_with_its_key_or_else_expires(reviewed):

@@ -16,7 +16,7 @@ from support.refunds import eventually
 from support.workers import once_free
 
 from mentorgraph import Limits, Mentor, ModelError, ThreadBusy, User, action
-from mentorgraph.events import CallStarted
+from mentorgraph.events import Call, CallStarted
 from mentorgraph.testing import ScriptedModel, call
 
 BRIEF = timedelta(seconds=0.05)
@@ -65,6 +65,20 @@ async def test_a_sync_write_that_hangs_is_left_behind_and_its_outcome_still_come
     release.set()
     eventually(lambda: library.audit() == [("done",)])
     assert ended(await library.chat.asend("Well?")) == [("done",)]
+
+
+@pytest.mark.parametrize("in_chat", [False, True])
+async def test_a_late_outcome_reaches_the_listener_once(library, release, in_chat):
+    heard, work = [], action(lambda: release.wait(30), timeout=BRIEF, **UNCONFIRMED)
+    library.rebuild(actions=[work], on_event=lambda event: isinstance(event, Call) and heard.append(event))
+    library.model.add(call("work"), "It needs checking.", "It went through.")
+    await (library.chat.asend("Work") if in_chat else library.mentor.arun(LEE, "work"))
+    release.set()
+    eventually(lambda: len(heard) == 2)
+    if in_chat:
+        assert ended(await library.chat.asend("Well?")) == [("done",)]
+    await library.mentor.aclose()
+    assert [(call.outcome, call.user) for call in heard] == [("unknown", LEE), ("done", LEE)]
 
 
 @pytest.mark.parametrize("way", [lambda chat: chat.send("Work"), lambda chat: list(chat.stream("Work"))])

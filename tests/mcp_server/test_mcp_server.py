@@ -17,8 +17,9 @@ from support.refunds import pass_time
 from support.till import FAY, SAM, Till
 from support.web import serving
 
-from mentorgraph import DefinitionError, Limits, Member, User, action, team
+from mentorgraph import DefinitionError, Limits, Member, Mentor, User, action, team
 from mentorgraph.mcp import create_server, retries
+from mentorgraph.testing import ScriptedModel, call
 from mentorgraph.web import create_router
 
 VERSIONS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
@@ -141,6 +142,20 @@ async def test_roles_and_switches_are_asked_again_on_each_call(till):
     assert "not allowed" in (await send(server, "tip", {"amount": 1}))["message"]
     assert await status(server, tipped) is None
     assert (till.paid, till.audit().count(("tip", "refused"))) == (["tip 1"], 2)
+
+
+async def test_a_used_up_budget_stops_a_review_and_says_when_to_try_again(till):
+    @team(description="Reviews")
+    class Risk:
+        analyst, lead = Member("Look."), Member("Decide.")
+
+    model = ScriptedModel(["Fine.", call("give_verdict", approved=True, reason="Fine")])
+    lend = action(lambda: None, name="lend", description="Lend", reviewed_by="Risk", requires_confirmation=False)
+    with Mentor(model, actions=[lend], toolbox=[Risk], limits=Limits(user_messages_per_minute=1)) as mentor:
+        async with connect(worker(till, mentor)) as client:
+            first = (await client.call_tool("lend")).structured_content
+            second = await client.call_tool("lend", {"repeat_of": first["call_id"]})
+    assert (first["status"], second.is_error, "Try again in" in second.content[0].text) == ("done", True, True)
 
 
 async def test_what_only_a_team_or_the_toolbox_has_is_no_tool(till):

@@ -125,10 +125,15 @@ def test_a_migration_that_fails_changes_nothing(old):
     assert everything(old) == before
 
 
-def test_the_audit_command_does_not_migrate(old, capsys):
-    before = everything(old)
-    assert main(["audit", old]) == 1 and "Start your app once" in capsys.readouterr().err
-    assert everything(old) == before
+def test_the_audit_command_reads_an_old_database_and_does_not_migrate_it(old, capsys):
+    def printed(*options):
+        assert main(["audit", old, "--json", *options]) == 0
+        return capsys.readouterr().out.splitlines()
+
+    before, whole, unknown = everything(old), printed(), printed("--outcome", "unknown")
+    assert everything(old) == before and len(whole) > len(unknown) > 0
+    build(ScriptedModel(), old, []).close()
+    assert (printed(), printed("--outcome", "unknown")) == (whole, unknown)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from langgraph.types import interrupt
 from support.desk import APPROVE, CLOSE, CLOSE_2, REJECT, TO_CASES
 from support.web import TOKENS, Site, deciding, edit, host_app, of_type, results, resuming, saying
 
-from mentorgraph import CallContext, Confirm, Limits, action
+from mentorgraph import ActionError, CallContext, Confirm, Limits, action
 from mentorgraph.demo.cases import ALEX
+from mentorgraph.events import Refusal
 from mentorgraph.testing import call
 
 LONG = 1790000000000000123
@@ -129,6 +130,30 @@ def test_a_requester_edits_their_own_call_in_the_inbox(desk, bank, paid):
     [asked] = bank.get("/approvals", "alex").json()
     assert bank.post(edit(args={"amount": 6}), "alex", f"/approvals/{asked['id']}").json() == {"outcome": "done"}
     assert paid == [6]
+
+
+def test_an_edit_that_a_check_turns_down_leaves_a_form_open_and_ends_a_call_in_code(desk, paid):
+    def at_most_nine(amount: int) -> None:
+        if amount > 9:
+            raise ActionError("Nine at most.")
+
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    heard = []
+    desk.rebuild(actions=[action(pay, description="Pay", check=at_most_nine)], on_event=heard.append)
+    [asked] = ask_to_pay(desk, site := Site(desk), 5)
+    response = site.post(resuming((asked, edit(args={"amount": 10}))))
+    assert (response.status_code, response.json()["detail"]) == (422, "Nine at most.")
+    assert [(record.args, record.outcome) for record in desk.mentor.audit()] == [({"amount": 5}, "pending")]
+
+    desk.model.add("That is too much.")
+    reply = desk.chat().approve(asked["id"], {"amount": 10})
+    [record], [told] = desk.mentor.audit(), reply.calls
+    assert (record.args, record.outcome) == (told.args, told.outcome) == ({"amount": 10}, "refused")
+    assert record.reason == "Nine at most." and record.reason in desk.last_seen() and reply.notices and not paid
+    desk.mentor.close()
+    assert [(e.message, e.thread_id) for e in heard if isinstance(e, Refusal)] == [("Nine at most.", "t")]
 
 
 def as_javascript_reads(text):
