@@ -14,7 +14,16 @@ MAX_ID_CHARS = 256
 class User:
     """Someone whom the host has authenticated. A person is `(tenant, id)`.
 
-    `data` is the host's own: it reaches actions and checks, and is never stored or shown to a model.
+    Args:
+        id: A string of 1 to 256 printable characters.
+        roles: What `required_roles` and `approver_roles` are matched against. A lone string is one role.
+        name: What other people are shown, as in an approver's inbox.
+        tenant: Their organisation, in the same form as `id`. Threads and approvals never cross tenants.
+        data: The app's own, such as a token. It reaches actions and checks, and is never stored or shown to a model.
+
+    Raises:
+        InvalidInput: The id or the tenant is not such a string.
+        DefinitionError: A role is not a non-empty string.
     """
 
     id: str

@@ -160,7 +160,7 @@ def agent(
     Args:
         name: By default the class's.
         description: What requests are routed by. By default the class's docstring.
-        instructions: Added to the specialist's prompt.
+        instructions: Replaces the instructions that are otherwise written from the name and the description.
         handoff_to: The names of the specialists to which it may hand a request.
         model: A chat model or a model's name. By default the mentor's.
         required_roles: The user needs any one of them. By default those of the class's base.

@@ -18,7 +18,11 @@ MAX_REQUEST_CHARACTERS = 1_000  # Embedding models read only the start of a long
 class EmbeddingRouter:
     """Sends a clear request straight to its specialist, by the specialists' descriptions and `examples`.
 
-    `embeddings` is any LangChain `Embeddings`. The default is all-MiniLM-L6-v2, downloaded once and run locally.
+    Args:
+        embeddings: Any LangChain `Embeddings`. The default is all-MiniLM-L6-v2, downloaded once and run locally.
+
+    Raises:
+        DefinitionError: `embeddings` is something else, or the extra `routing` is missing.
     """
 
     def __init__(self, embeddings: Embeddings | None = None) -> None:

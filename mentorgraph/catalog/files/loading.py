@@ -27,8 +27,15 @@ def load_agents(
 ) -> list[AgentDefinition]:
     """The specialists in a YAML file, or in a folder of them, for `Mentor(agents=...)`.
 
-    `=Env.NAME` reads from `env` and from nowhere else. `models` gives the chat model for a file's `model.id`.
     The files are code: load only those that ship with the app.
+
+    Args:
+        path: A file, a folder or a package resource.
+        env: The values for `=Env.NAME`, which reads from nowhere else.
+        models: A function that gives the chat model for a file's `model.id`.
+
+    Raises:
+        DefinitionError: The files have mistakes. It has a line for each.
     """
     if not isinstance(env, Mapping | None):
         raise DefinitionError(f"env must map names to values, as in env={{'MODEL': ...}}, not {type(env).__name__}.")
