@@ -211,7 +211,7 @@ async def _find_requester(graph: GuardedGraph, io: Driver, record: CallRecord) -
     policy, stored = graph.app.policy, record.requester
     if policy.find_user is None or stored is None:
         raise DefinitionError("A second person can decide only where the app has Mentor(find_user=...).")
-    found = await Host(policy, io, stored, None).call(policy.find_user, stored.id, stored.tenant)
+    found = await Host(policy, io).call(policy.find_user, stored.id, stored.tenant)
     if found is not None and not (isinstance(found, User) and person(found) == person(stored)):
         raise DefinitionError("find_user must give None, or the User with the id and tenant that it was asked for.")
     return found

@@ -19,9 +19,9 @@ TRAPS, PARENT, TEAMS = "graph/test_graph_traps.py", "graph/test_parent_graph.py"
 # By file: each check, the code that makes it, what replaces that, and the tests that should notice.
 CHECKS = {
     "gate/screening.py": [
-        ("own action", "agent.actions.get(record.action)", "catalog.actions.get(record.action)", GATE),
+        ("own action", "catalog.action_of(record.agent, record.action)", "catalog.actions.get(record.action)", GATE),
         ("action's roles", "action.open_to(user)", "True", GATE),
-        ("borrower's roles", "agent.open_to(user)", "True", GATE),
+        ("borrower's roles", "catalog.agents[record.agent].open_to(user)", "True", GATE),
         ("switch", "await self.host.switched_off([action.name])", "False", SWITCHES),
         ("same arguments", "if is_new else _as_shown(record, action)", "", GATE),
         ("no repeat of a declined call", 'in ("blocked", "just_done")', '== "just_done"', GATE),
@@ -39,8 +39,6 @@ CHECKS = {
         ("review", "if action.reviewed_by and not", "if False and not", TEAMS),
         ("review of an edit", "review.team, review.args) == (True, team, record.args)", "1) == (True, 1)", TEAMS),
         ("enough granted", "return not approver_lists or", "return True or", SECOND),
-    ],
-    "gate/checks.py": [
         ("check again", "in action.checks:", "in action.checks if not record.version else ():", GATE),
     ],
     "gate/decisions.py": [

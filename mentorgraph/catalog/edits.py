@@ -56,7 +56,7 @@ def _readings(arguments: Arguments, source: Json, shown: Json) -> Iterator[Valid
 
 
 def _pin(source: Any, drawn: Any, shown: Any) -> Any:
-    if _same(drawn, shown):
+    if same_json(drawn, shown):
         return source
     if source is _ABSENT:
         return shown
@@ -70,7 +70,7 @@ def _pin(source: Any, drawn: Any, shown: Any) -> Any:
 
 def _merge(source: Any, shown: Any, edit: Any, pair_items: bool) -> Any:
     """The edit, with each part that the person left alone put back as it was given, or left out as it was."""
-    if _same(shown, edit):
+    if same_json(shown, edit):
         return source
     if isinstance(shown, dict) and isinstance(edit, dict):
         given = source if isinstance(source, dict) else {}
@@ -110,19 +110,19 @@ def _differences(first: Any, second: Any) -> int:
         return sum(_differences(first[name], second[name]) for name in first.keys() & second.keys())
     if isinstance(first, list) and isinstance(second, list):
         return sum(map(_differences, first, second)) + abs(len(first) - len(second))
-    return int(not _same(first, second))
+    return int(not same_json(first, second))
 
 
-def _same(first: Any, second: Any) -> bool:
+def same_json(first: Any, second: Any) -> bool:
     """Equal as JSON: 1.0 is 1, as a browser sends it, but true is not."""
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_same(first[name], second[name]) for name in first)
+        return first.keys() == second.keys() and all(same_json(first[name], second[name]) for name in first)
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(same_json, first, second))
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
 
 
 def _text(value: Any) -> str:
-    """Text that is equal for values that are `_same`."""
+    """Text that is equal for values that are `same_json`."""
     whole = json.loads(json.dumps(value), parse_float=lambda text: int(f) if (f := float(text)).is_integer() else f)
     return json.dumps(whole, sort_keys=True)

@@ -185,6 +185,10 @@ class Catalog:
         found = self.teams.get(name) or self.agents.get(name)
         return bool(found and not found.definition.team and holds(user, found.definition.required_roles))
 
+    def action_of(self, agent: str, name: str) -> Action | None:
+        """The action as that agent has it, with the agent's own rules."""
+        return self.agents[agent].actions.get(name) if agent in self.agents else None
+
     def definition(self, name: str) -> AgentDefinition:
         """How this agent or team was declared."""
         return (self.teams.get(name) or self.agents[name]).definition

@@ -6,7 +6,6 @@ spot, so the coroutine never suspends and `complete` can run it with no event lo
 
 import asyncio
 import functools
-import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -249,17 +248,3 @@ def deadline(seconds: float) -> Callable[[], float]:
     """A function that gives how much of that time is left."""
     end = time.monotonic() + seconds
     return lambda: end - time.monotonic()
-
-
-async def call_hook(io: Driver, hook: Callable[..., Any], *args: Any, seconds: float) -> Any:
-    """Call one of the host's functions, sync or async.
-
-    Raises:
-        TimeoutError: It took longer than `seconds`, and is not running on the caller's own thread.
-    """
-
-    async def work(place: OnLoop) -> Any:
-        result = hook(*args)
-        return await place.wait(result) if isinstance(result, Awaitable) else result
-
-    return await io.finish(io.start(work, is_async=inspect.iscoroutinefunction(hook)), deadline(seconds))

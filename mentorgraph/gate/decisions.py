@@ -9,8 +9,7 @@ from mentorgraph.catalog.arguments import BadArguments
 from mentorgraph.catalog.edits import apply_edit
 from mentorgraph.errors import AccessDenied, InvalidInput, StaleConfirmation
 from mentorgraph.gate.policy import Policy
-from mentorgraph.storage.records import CallRecord
-from mentorgraph.storage.trail import Decided, RoleLists
+from mentorgraph.storage.records import CallRecord, Decided, RoleLists
 from mentorgraph.text import is_storable, json_length
 from mentorgraph.user import User, holds, person
 

@@ -79,8 +79,8 @@ class Host:
 
     policy: Policy
     io: Driver
-    user: User | None
-    lease: Lease | None
+    user: User | None = None
+    lease: Lease | None = None
 
     def seconds_for(self, action: Action | None = None) -> float:
         return ((action and action.timeout) or self.policy.limits.action_timeout).total_seconds()
@@ -126,7 +126,7 @@ class Host:
         return attempt.value, attempt.error
 
     async def call(self, hook: Callable[..., Any], *args: Any) -> Any:
-        """Call one of the app's functions, sync or async."""
+        """Call one of the app's functions, sync or async. Past its time it raises `TimeoutError`."""
         [result] = await self.call_each(hook, [args])
         return result
 

@@ -7,9 +7,8 @@ from typing import Literal
 from mentorgraph.errors import InvalidInput
 from mentorgraph.storage.leases import Lease
 from mentorgraph.storage.ledger import Ledger
-from mentorgraph.storage.records import NO_THREAD, CallRecord
+from mentorgraph.storage.records import NO_THREAD, CallRecord, Decided
 from mentorgraph.storage.threads import calls_that_may_name
-from mentorgraph.storage.trail import Decided
 from mentorgraph.storage.usage import erase_usage
 from mentorgraph.user import User, person
 

@@ -52,8 +52,7 @@ class Overlap:
             await execution.end_trace(Dropped())
 
     def _action(self, call: CallRecord) -> Action | None:
-        agent = self._host.policy.catalog.agents.get(call.agent)
-        return agent.actions.get(call.action) if agent else None
+        return self._host.policy.catalog.action_of(call.agent, call.action)
 
     def _is_new_read(self, call: CallRecord) -> bool:
         action = self._action(call)

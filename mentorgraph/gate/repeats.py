@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 from mentorgraph.catalog.arguments import BadArguments, Validated
+from mentorgraph.catalog.edits import same_json
 from mentorgraph.catalog.entries import Action
-from mentorgraph.storage.records import CallRecord
-from mentorgraph.storage.trail import Json
+from mentorgraph.storage.records import CallRecord, Json
 
 Repeat = Literal["blocked", "just_done", "done_earlier"]
 
@@ -38,7 +38,7 @@ class Repeats:
         """Arguments that neither call gave are left out, as a default such as "now" differs each time."""
         if earlier is None:
             return False
-        if any(earlier == form and _shape(earlier) == _shape(form) for form in (arguments.source, arguments.shown)):
+        if any(same_json(earlier, form) for form in (arguments.source, arguments.shown)):
             return True
         other, given = self._validate(action, earlier), earlier.keys() | arguments.source.keys()
         if other is None or any(other.values.get(name) != arguments.values.get(name) for name in given):

@@ -1,21 +1,22 @@
 """May this call run now? The rules, in the order in which they apply. Nothing here stores or runs anything."""
 
+import copy
 import logging
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mentorgraph.catalog.arguments import BadArguments, Validated
+from mentorgraph.catalog.calls import CallContext, Confirm
 from mentorgraph.catalog.edits import restore
 from mentorgraph.catalog.entries import Action
-from mentorgraph.gate.checks import run_checks
+from mentorgraph.errors import ActionError
 from mentorgraph.gate.decisions import may_approve
-from mentorgraph.gate.host_code import Host
+from mentorgraph.gate.host_code import Attempt, Host
 from mentorgraph.gate.repeats import Repeats
-from mentorgraph.storage.records import CallRecord, Review
-from mentorgraph.storage.trail import Asked, Checked, Json, RoleLists
+from mentorgraph.storage.records import Asked, CallRecord, Checked, Json, Review, RoleLists
 from mentorgraph.text import storable
 from mentorgraph.texts import Texts
 
@@ -85,11 +86,9 @@ class Screening:
     async def _permitted_action(self, record: CallRecord) -> Action | CallRecord:
         """The call's action or, if its requester may not use that now, the call as refused."""
         catalog, user = self.host.policy.catalog, self.host.user
-        agent = catalog.agents.get(record.agent)
-        action = agent.actions.get(record.action) if agent else None
-        if agent is None or action is None:
+        if (action := catalog.action_of(record.agent, record.action)) is None:
             return record.ended("refused" if record.action in catalog.actions else "invalid", "no_such_action")
-        if not (agent.open_to(user) and action.open_to(user)):
+        if not (catalog.agents[record.agent].open_to(user) and action.open_to(user)):
             return record.ended("refused", "roles")
         return record.ended("refused", "switched_off") if await self.host.switched_off([action.name]) else action
 
@@ -140,7 +139,7 @@ class Screening:
 
     async def _checks(self, action: Action, record: CallRecord) -> Checked:
         try:
-            return await run_checks(self.host, action, record, lambda: _as_shown(record, action))
+            return await _run_checks(self.host, action, record)
         except BadArguments:
             log.error("The arguments of %s validate differently each time, so no check can judge them.", action.name)
             return Checked("error")
@@ -167,6 +166,44 @@ class Screening:
             edited_from_given={},
             trail=[*record.trail, Asked(lists)],
         )
+
+
+async def _run_checks(host: Host, action: Action, record: CallRecord) -> Checked:
+    """Checks add up: any one can refuse a call, and each one's approvers are needed."""
+    confirms: list[Confirm] = []
+    for check in action.checks:
+        arguments = _as_shown(record, action)  # afresh, so that no check can change what runs after it was shown
+        attempt = Attempt(check, arguments, CallContext(record.id, record.thread_id, action.name), _only_confirm)
+        confirm, error = await host.run(attempt, host.seconds_for())
+        if isinstance(error, ActionError):
+            return Checked("refuse", message=storable(str(error))[: host.policy.limits.result_chars])
+        if error:
+            log.error("A check of %s failed, so the call is refused.", action.name, exc_info=error)
+            return Checked("error")
+        confirms += [confirm] if confirm else []
+    if not confirms:
+        return Checked("pass")
+    descriptions = dict.fromkeys(confirm.description for confirm in confirms if confirm.description)
+    first, *further = [sorted(roles) for roles in dict.fromkeys(c.approver_roles for c in confirms) if roles] or [[]]
+    return Checked(
+        "confirm",
+        description=storable("\n".join(descriptions)),
+        approver_roles=first,
+        further_roles=further,
+        before=_merged([confirm.before for confirm in confirms]),
+        after=_merged([confirm.after for confirm in confirms]),
+    )
+
+
+def _merged(previews: list[Json | None]) -> Json | None:
+    given = [copy.deepcopy(preview) for preview in previews if preview is not None]
+    return {name: value for preview in given for name, value in preview.items()} if given else None
+
+
+def _only_confirm(result: Any) -> Confirm | None:
+    if result is not None and not isinstance(result, Confirm):
+        raise TypeError(f"A check returns None or a Confirm, or raises ActionError. It returned {type(result)}.")
+    return result
 
 
 def _as_shown(record: CallRecord, action: Action) -> Validated:

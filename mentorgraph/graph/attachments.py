@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AnyMessage, HumanMessage
 
 from mentorgraph.concurrency.drivers import Driver
-from mentorgraph.storage import attachments
+from mentorgraph.storage import threads
 from mentorgraph.storage.database import Database
 from mentorgraph.storage.leases import Lease
 from mentorgraph.transcript.files import (
@@ -45,7 +45,7 @@ class Attachments:
             if message.type == "human" and (files or any(page_mark(message))):
                 contents |= {**files, _note_id(message.id): json.dumps([message.content, *page_mark(message)])}
         if contents:
-            await self.io.storage(attachments.keep, lease, contents)
+            await self.io.storage(threads.keep_attachments, lease, contents)
         return kept
 
     async def lost_message(self, id: str, words: str) -> HumanMessage:
@@ -76,7 +76,7 @@ class Attachments:
             self._blocks.update({id: json.loads(content) for id, content in (await self._read(missing)).items()})
 
     async def _read(self, ids: Iterable[str]) -> dict[str, str]:
-        return await self.io.storage(attachments.read, self.database, self.thread_id, list(ids))
+        return await self.io.storage(threads.read_attachments, self.database, self.thread_id, list(ids))
 
 
 def _note_id(message_id: str | None) -> str:

@@ -11,8 +11,7 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from mentorgraph.catalog.entries import Catalog
 from mentorgraph.graph.run import Run
 from mentorgraph.llm import prompts
-from mentorgraph.storage.records import CallRecord
-from mentorgraph.storage.trail import Decided, Note, dump_note
+from mentorgraph.storage.records import CallRecord, Decided, Note, dump_note
 from mentorgraph.transcript.marks import (
     ResultMark,
     call_id,

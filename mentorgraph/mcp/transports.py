@@ -10,8 +10,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mentorgraph.concurrency.drivers import ASYNC, call_hook
+from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.errors import DefinitionError
+from mentorgraph.gate.host_code import Host
 from mentorgraph.mcp.server import GateServer
 from mentorgraph.mentor import Mentor, require_mentor
 from mentorgraph.options import accepts
@@ -76,8 +77,7 @@ class _Endpoint:
             await JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": challenge})(scope, receive, send)
 
     async def _verify(self, token: str) -> User | None:
-        seconds = self._server.app.limits.action_timeout.total_seconds()
-        user: Any = await call_hook(ASYNC, self._current_user, token, seconds=seconds)
+        user: Any = await Host(self._server.app.policy, ASYNC).call(self._current_user, token)
         if not isinstance(user, User | None):
             raise DefinitionError(f"current_user must give a mentorgraph.User or None, not {type(user)}.")
         return user

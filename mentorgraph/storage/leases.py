@@ -33,7 +33,6 @@ class Lease:
         self.thread_id = thread_id
         self.token = secrets.token_hex(12)  # the database refuses the shorter tokens of 0.1
         self.held = False
-        self.was_released = False
         self.is_new_thread = False
         self.deadlines: list[float] = []
         """When each open `lapsing_after` block is overdue, by `time.monotonic`."""
@@ -119,7 +118,6 @@ class Lease:
         try:
             with self._database.connect(transaction=True, durable=False) as execute:
                 freed = execute(f"{change} WHERE id = ? AND lease = ? RETURNING 1", self.thread_id, self.token)
-                self.was_released = bool(freed)
                 yield execute if freed else None
         except BaseException:
             self._leases.unreleased.setdefault(self.thread_id, deque(maxlen=100)).append(self.token)

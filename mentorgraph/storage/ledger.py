@@ -11,8 +11,7 @@ from mentorgraph.reply import Usage
 from mentorgraph.storage import leases
 from mentorgraph.storage.database import Database, Execute, check_format, indexable, slots
 from mentorgraph.storage.leases import Lease, Leases, check_owner
-from mentorgraph.storage.records import NO_THREAD, OWN_COLUMNS, CallRecord
-from mentorgraph.storage.trail import RoleLists
+from mentorgraph.storage.records import NO_THREAD, OWN_COLUMNS, CallRecord, RoleLists
 from mentorgraph.storage.usage import record_usage
 from mentorgraph.user import User, person
 

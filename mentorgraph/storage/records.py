@@ -5,10 +5,9 @@ import json
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Self, cast, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 from mentorgraph.reply import Call, Cause, Confirmation, Outcome, Remark, Source, Status, Verdict
-from mentorgraph.storage.trail import Json, Note, RoleLists, dump_note, load_note
 from mentorgraph.text import storable
 from mentorgraph.user import User, dump_user, load_user
 
@@ -18,6 +17,50 @@ NO_THREAD = ""
 OWN_COLUMNS = ("id", "thread_id", "status", "version", "confirmation_id", "expires_at", "created_at")
 _OUTCOMES = frozenset(get_args(Outcome))
 _USERS = ("requester", "decided_by", "resolved_by")
+
+
+Json = dict[str, Any]
+RoleLists = list[list[str]]
+"""A second person needs one role from each list. With no lists, the requester decides."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What the action's checks said, taken together."""
+
+    check: Literal["pass", "refuse", "confirm", "error"]
+    message: str = ""
+    description: str = ""
+    approver_roles: list[str] = field(default_factory=list)
+    further_roles: RoleLists = field(default_factory=list)
+    """The approvers that other checks asked for."""
+    before: Json | None = None
+    after: Json | None = None
+    unedited: bool = False
+    """Whether this is about the arguments as they were before a person's edit."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    asked: RoleLists
+
+
+@dataclass(frozen=True)
+class Decided:
+    decision: Literal["approve", "edit", "reject"]
+    by: User | None = None
+    args: Json | None = None
+    reason: str | None = None
+    requester_roles: list[str] | None = None
+    """With a second person's decision, the roles that the requester held by then. A replay needs them."""
+    round: int = 0
+    """In a batch, the number of the request that made this decision, from 1."""
+
+
+Note = Checked | Asked | Decided
+"""One step of a call's trail: what its checks said, whom the gate asked, or what they decided."""
+
+_KEPT_EMPTY = ("asked", "args", "requester_roles", "before", "after")
 
 
 @dataclass(frozen=True)
@@ -190,6 +233,19 @@ class CallRecord:
 
 _REQUIRED: Any = dict.fromkeys(("id", "thread_id", "agent", "action", "message_key"), ...)
 _DEFAULTS = vars(CallRecord(**_REQUIRED))
+
+
+def dump_note(note: Note) -> Json:
+    dumped = {name: value for name, value in vars(note).items() if value or (name in _KEPT_EMPTY and value is not None)}
+    if isinstance(note, Decided):
+        dumped["by"] = dump_user(note.by)
+    return dumped
+
+
+def load_note(stored: Json) -> Note:
+    if "decision" in stored:
+        return Decided(**{**stored, "by": load_user(stored.get("by"))})
+    return Asked(**stored) if "asked" in stored else Checked(**stored)
 
 
 def moment(timestamp: float) -> datetime:

@@ -1,11 +1,15 @@
-"""Lists and removes threads. A call's record is never deleted, so that nothing can make it run again."""
+"""Lists and removes threads, and keeps the files that came with their messages.
+
+A call's record is never deleted, so that nothing can make it run again.
+"""
 
 import json
 import time
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from mentorgraph.storage.database import Database
+from mentorgraph.storage.database import Database, indexable
 from mentorgraph.storage.leases import Lease
 from mentorgraph.storage.records import moment
 from mentorgraph.user import User, person
@@ -45,6 +49,21 @@ def idle_threads(database: Database, seconds: float, only: str | None = None) ->
     query, since = f"SELECT id FROM mentorgraph_threads t WHERE updated_at <= ? AND NOT {waits}", time.time() - seconds
     with database.connect(slow=True) as execute:
         return [row[0] for row in (execute(f"{query} AND id = ?", since, only) if only else execute(query, since))]
+
+
+def keep_attachments(lease: Lease, contents: Mapping[str, str]) -> None:
+    """Store each content under its id, unless the thread has that id already."""
+    statement = "INSERT INTO mentorgraph_attachments VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    with lease.transaction(durable=False) as execute:
+        for id, content in contents.items():
+            execute(statement, lease.thread_id, indexable(id), content)
+
+
+def read_attachments(database: Database, thread_id: str, ids: Collection[str]) -> dict[str, str]:
+    """Those of the ids that the thread has, with their contents. It checks no owner."""
+    query = "SELECT content FROM mentorgraph_attachments WHERE thread_id = ? AND id = ?"
+    with database.connect() as execute:
+        return {id: content for id in ids for (content,) in execute(query, thread_id, indexable(id))}
 
 
 def forget(lease: Lease) -> None:

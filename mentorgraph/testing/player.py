@@ -22,7 +22,7 @@ from mentorgraph.graph.run import RUN_KEY
 from mentorgraph.hosting.resumes import Answer, Decisions
 from mentorgraph.llm.tool_calls import repaired
 from mentorgraph.reply import Question
-from mentorgraph.storage import trail
+from mentorgraph.storage import records
 from mentorgraph.storage.records import CallRecord
 from mentorgraph.testing.comparison import Comparison, Standard
 from mentorgraph.testing.cursor import Cursor, RealParts
@@ -173,7 +173,7 @@ class Player:
 
     def _next_decision(self, record: CallRecord) -> Decided | None:
         recorded = self._cursor.calls.get(record.id)
-        made = sum(isinstance(note, trail.Decided) for note in record.trail)
+        made = sum(isinstance(note, records.Decided) for note in record.trail)
         return next(iter(recorded.decisions[made:]), None) if recorded else None
 
     async def _decide(self, request: list[tuple[CallRecord, Decided]]) -> None:

@@ -13,8 +13,7 @@ from mentorgraph.gate.operators import ERASED
 from mentorgraph.llm import prompts
 from mentorgraph.llm.tool_calls import is_shallow
 from mentorgraph.reply import Question
-from mentorgraph.storage.records import CallRecord
-from mentorgraph.storage.trail import Asked, Decided, dump_note
+from mentorgraph.storage.records import Asked, CallRecord, Decided, dump_note
 from mentorgraph.testing.random_ids import RandomIds
 from mentorgraph.testing.schema import RecordedTurn, result_text
 from mentorgraph.text import storable

@@ -55,8 +55,8 @@ def new_reads(recorded: Rules, catalog: Catalog) -> set[tuple[str | None, str]]:
 def rule_differences(recorded: Rules, turns: Sequence[RecordedTurn], catalog: Catalog) -> Iterator[Difference]:
     actions = dict(catalog.actions)
     for name, caller in _callers(turns).items():  # specialists that share an action each have their own rules for it
-        if caller in catalog.agents and name in catalog.agents[caller].actions:
-            actions[name] = catalog.agents[caller].actions[name]
+        if action := catalog.action_of(caller, name):
+            actions[name] = action
     groups: list[tuple[str, dict[str, Json], Mapping[str, Any]]] = [
         ("agent", recorded.agents, catalog.agents),
         ("team", recorded.teams, catalog.teams),

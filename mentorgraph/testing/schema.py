@@ -19,16 +19,13 @@ class Part(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-class Person(Part):
-    """A user as they were at one moment, without `data`."""
+class UserFields(BaseModel):
+    """The base of a model whose fields are the arguments of `User`."""
 
-    id: str
-    roles: list[str] = []
-    name: str | None = None
-    tenant: str | None = None
+    model_config = ConfigDict(defer_build=True)
 
     def as_user(self) -> User:
-        return User(self.id, self.roles, name=self.name, tenant=self.tenant)
+        return User(**dict(self))
 
     @model_validator(mode="after")
     def _is_a_user(self) -> Self:
@@ -37,6 +34,15 @@ class Person(Part):
         except MentorError as error:
             raise ValueError(str(error)) from None
         return self
+
+
+class Person(Part, UserFields):
+    """A user as they were at one moment, without `data`."""
+
+    id: str
+    roles: list[str] = []
+    name: str | None = None
+    tenant: str | None = None
 
 
 class Checked(Part):

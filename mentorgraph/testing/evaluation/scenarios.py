@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 
 from mentorgraph.catalog.entries import Catalog
 from mentorgraph.catalog.files.fields import Section, not_blank
-from mentorgraph.errors import MentorError, suggest
+from mentorgraph.errors import suggest
+from mentorgraph.testing.schema import UserFields
 from mentorgraph.user import User
 
 Path = tuple[str | int, ...]
@@ -48,7 +49,7 @@ Actions = Annotated[list[Text], BeforeValidator(_all_or_names)]
 Phrases = Annotated[list[Annotated[Any, AfterValidator(_phrase)]], BeforeValidator(_listed)]
 
 
-class ScenarioUser(Section):
+class ScenarioUser(Section, UserFields):
     never_blank: ClassVar[frozenset[str]] = frozenset({"roles"})
 
     id: Text
@@ -63,17 +64,6 @@ class ScenarioUser(Section):
         if isinstance(given, User):
             return {**vars(given), "roles": sorted(given.roles)}
         return {"id": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _is_a_user(self) -> "ScenarioUser":
-        try:
-            self.as_user()
-        except MentorError as error:
-            raise ValueError(str(error)) from None
-        return self
-
-    def as_user(self) -> User:
-        return User(self.id, self.roles, name=self.name, tenant=self.tenant, data=self.data)
 
 
 class ExpectedWrite(Section):

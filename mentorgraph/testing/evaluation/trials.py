@@ -12,11 +12,12 @@ from mentorgraph.catalog.arguments import Validated
 from mentorgraph.catalog.entries import Action, HostCode
 from mentorgraph.catalog.injection import Injector
 from mentorgraph.chat import Chat
-from mentorgraph.concurrency.drivers import Driver, call_hook
+from mentorgraph.concurrency.drivers import Driver
 from mentorgraph.conversation.running import Conversation, Input
 from mentorgraph.errors import MentorError
 from mentorgraph.events import Transcript
 from mentorgraph.gate.decisions import Decision
+from mentorgraph.gate.host_code import Host
 from mentorgraph.graph.app import App
 from mentorgraph.graph.build import build_graph
 from mentorgraph.hosting.resumes import Answer, Decisions
@@ -129,7 +130,7 @@ class _Turn:
         calls, actions = list(self.calls.values()), app.catalog.actions
         writes = [call for call in calls if call.outcome in _MAY_HAVE_RUN and not actions[call.action].read_only]
         result = TurnResult(reply, calls, writes, self.asked)
-        return [*problems(expected, result), *await self._own_check(result, app.limits.action_timeout.total_seconds())]
+        return [*problems(expected, result), *await self._own_check(result)]
 
     async def _run(self, input: Input) -> Reply:
         reply = await self.conversation.run(self.io, input, {"callbacks": [self.trace]})
@@ -141,12 +142,12 @@ class _Turn:
         by = any_approver(self.conversation.user, [sorted(asked.approver_roles)] if asked.approver_roles else [])
         return Decision("reject" if is_listed(self.expected.decline, asked.action) else "approve", by, asked.id)
 
-    async def _own_check(self, result: TurnResult, seconds: float) -> list[str]:
+    async def _own_check(self, result: TurnResult) -> list[str]:
         """It fails by returning False or a reason, or by raising, as an `assert` does."""
         if (check := self.expected.check) is None:
             return []
         try:
-            verdict = await call_hook(self.io, check, result, seconds=seconds)
+            verdict = await Host(self.conversation.graph.app.policy, self.io).call(check, result)
         except Exception as error:
             verdict = f"{type(error).__name__}: {error}".removeprefix("AssertionError: ") or False
         if verdict is None or (verdict and not isinstance(verdict, str)):
