@@ -22,6 +22,7 @@ from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.attachments import for_provider
 from mentorgraph.llm.endings import ended, has_finish_reason
+from mentorgraph.llm.message_ids import OwnId
 from mentorgraph.llm.providers import provider_of
 from mentorgraph.llm.providers.base import PARALLEL, Provider
 from mentorgraph.llm.providers.schemas import Json
@@ -86,7 +87,7 @@ class _Adapter(BoundModel):
         request = readable_by(provider.identity, request, tools)
         sent = provider.messages(with_ids_matching(request, provider.call_id), self._arguments)
         streamed, silence = StreamedCalls(), Silence(self._settings.timeout_seconds)
-        with _with_first_handlers(config, [silence, ThinkTags(), streamed]) as config:
+        with _with_first_handlers(config, [silence, OwnId(), ThinkTags(), streamed]) as config:
             message = await silence.wait(io, io.start_either(model.invoke, model.ainvoke, sent, config))
         if streamed.has_streamed and not has_finish_reason(message) and self._always_says_why():
             message = message if message.tool_calls else ended(message, "incomplete")

@@ -66,7 +66,7 @@ class ModelRequest:
 
 async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bool]:
     """The answer as it is to be stored, and whether it is of use. If not, it has only its mark."""
-    briefing, messages, turn, limits = request.briefing, request.messages, request.turn, caller.limits
+    briefing, turn, limits = request.briefing, request.turn, caller.limits
     is_router = request.mark.agent == ROUTER
     conversation = _Conversation(request)
     mark = request.mark._replace(tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash)
@@ -89,7 +89,7 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
             if is_router:  # it is asked only once, so any other call counts as "none"
                 message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
             mark = mark._replace(key=secrets.token_hex(6), broken=broken or (), oversized=oversized or ())
-            return _for_storage(message, messages, mark), True
+            return _for_storage(message, mark), True
         if answer_filter and answer_filter.withheld and not answer_filter.gave_account:
             retry = [HumanMessage(_objection(answer_filter.withheld))]
             continue
@@ -97,12 +97,12 @@ async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bo
         if not retry or is_router:
             stop: StopReason = "truncated" if ending(message) in ("cut_off", "filtered") else "answered"
             mark = mark._replace(stop=stop if request.speaks else None, json=step_mark(message).json)
-            return _for_storage(message, messages, mark), True
+            return _for_storage(message, mark), True
     if request.check.forbidden and not (request.cue or request.output):
         # The model keeps reaching for the tool that it was not given, so the library says why there is none.
         mark = mark._replace(stop="answered" if request.speaks else None)
-        return _for_storage(AIMessage(request.check.account()), messages, mark), True
-    return _for_storage(AIMessage(""), messages, mark), False
+        return _for_storage(AIMessage(request.check.account()), mark), True
+    return _for_storage(AIMessage(""), mark), False
 
 
 def _answer_filter(request: ModelRequest, caller: ModelCaller) -> AnswerFilter | None:
@@ -208,14 +208,12 @@ def _judge_answer(message: AIMessage, output: Arguments | None) -> tuple[AIMessa
     return remarked(message if body == text else message.model_copy(update={"content": body}), json=True), []
 
 
-def _for_storage(message: AIMessage, messages: Sequence[AnyMessage], mark: StepMark) -> AIMessage:
+def _for_storage(message: AIMessage, mark: StepMark) -> AIMessage:
     def lean(extras: dict[str, Any]) -> Any:
         return storable({key: value for key, value in extras.items() if value is not None and key not in _NOT_STORED})
 
-    # The id stays where it can, as a stream's reader has seen it on the chunks.
-    is_usable = message.id and message.id not in {earlier.id for earlier in messages}
     changes = {
-        "id": message.id if is_usable else secrets.token_hex(8),
+        "id": message.id or secrets.token_hex(8),
         "name": None,
         "content": storable(message.content),
         "additional_kwargs": lean(message.additional_kwargs),

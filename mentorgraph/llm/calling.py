@@ -49,7 +49,7 @@ class ModelCaller:
         """
         speech = [Speech(self.on_text)] if self.on_text and is_spoken else []
         config = merge_configs(self.config, {"callbacks": [*([answer_filter] if answer_filter else []), *speech]})
-        if answer_filter and any(map(_takes_protocol_events, self._handlers)):
+        if any(map(_takes_protocol_events, self._handlers)):
             config = merge_configs(config, {"tags": [_NO_STREAM]})
         try:
             message = await self.io.either(model.invoke, model.ainvoke, request, config, only_json=only_json)
@@ -72,7 +72,7 @@ class ModelCaller:
 
 
 def _takes_protocol_events(handler: BaseCallbackHandler) -> bool:
-    """Such events pass no filter, so that stream gets the answer whole, from the node, once it has been checked."""
+    """Such events cannot be edited, so that stream gets the answer whole, from the node, once it has been checked."""
     return feeds_a_stream(handler) and type(handler).on_stream_event is not BaseCallbackHandler.on_stream_event
 
 

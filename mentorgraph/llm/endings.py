@@ -27,8 +27,9 @@ _OVERFLOW = re.compile(
 
 
 def ending(message: AIMessage) -> Ending:
-    given = {str(message.response_metadata.get(field)).lower() for field in _FIELDS}
-    return next((kind for kind, reasons in _REASONS.items() if given.intersection(reasons)), "complete")
+    metadata = message.response_metadata
+    given = {str(metadata[field]).lower() for field in _FIELDS if field in metadata}
+    return next((kind for kind, reasons in _REASONS.items() if not given.isdisjoint(reasons)), "complete")
 
 
 def has_finish_reason(message: AIMessage) -> bool:

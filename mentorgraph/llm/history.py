@@ -7,7 +7,7 @@ provider's prompt cache keeps working.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from langchain_core.messages import AnyMessage
@@ -66,9 +66,9 @@ class History:
         current = View(self.agent, self.limits).add_current(turn, subject, room)
         most = self.limits.history_tokens if room is None else min(self.limits.history_tokens, room)
         window = self._fitted(self._last_window(turn), min(budget, most), most, tokens(current.messages))
-        older, recent = self._split(window)
-        view = View(self.agent, self.limits)
-        view.messages = recap.as_messages(chain.from_iterable(self._in_short(one).parts for one in older))
+        view, recent = View(self.agent, self.limits), self._recent(window)
+        older = self._shortened[window.whole : window.turns]
+        view.messages = recap.as_messages(part for one in reversed(older) for part in one.parts)
         for one in recent:
             if not view.extend(self._whole(one).view):
                 view.add_past(one.turn)
@@ -93,7 +93,7 @@ class History:
         if not turns:
             return Window()
         # Newest first. The turns from `whole` up to `turns` are in short.
-        short = [self._in_short(one).tokens for one in reversed(self.past[-turns:])]
+        short = [one.tokens for one in self._shortened]
         full = [self._whole(one).tokens for one in reversed(self.past[len(self.past) - whole :])]
 
         def size() -> int:
@@ -112,18 +112,21 @@ class History:
                 turns -= 1
         return Window(turns, whole)
 
-    def _split(self, window: Window) -> tuple[list[PastTurn], list[PastTurn]]:
-        """The turns to send in short, and those to send whole."""
-        sent = self.turns_in(window)
-        kept = [(i, one) for i, one in enumerate(sent) if one.turn.reply or not self._is_poison(one, sent[i + 1 :])]
-        first_whole = window.turns - window.whole
-        return [one for i, one in kept if i < first_whole], [one for i, one in kept if i >= first_whole]
+    def _recent(self, window: Window) -> list[PastTurn]:
+        turns = self.turns_in(Window(window.whole))
+        return [one for one, following in pairwise(turns) if not self._is_poison(one, following)] + [*turns[-1:]]
 
-    def _is_poison(self, failed: PastTurn, later: Sequence[PastTurn]) -> bool:
+    @cached_property
+    def _shortened(self) -> list[_InShort]:
+        """Each turn that may be sent, newest first."""
+        key, turns = (_InShort, self._is_coordinator), self.past[-most_turns(self.limits) :]
+        return [one.once(key, self._read_in_short) for one in reversed(turns)]
+
+    def _is_poison(self, failed: PastTurn, following: PastTurn) -> bool:
         """A large turn that failed, and failed the next one too, may be what the provider refuses."""
-        if not later or later[0].turn.own_steps or self._whole(failed).tokens <= _LARGE_TOKENS:
+        if failed.turn.reply or following.turn.own_steps or self._whole(failed).tokens <= _LARGE_TOKENS:
             return False
-        return not any(result_mark(result).recorded for result in failed.turn.results())
+        return not _has_write(failed.turn)
 
     @cached_property
     def _is_coordinator(self) -> bool:
@@ -132,13 +135,17 @@ class History:
     def _whole(self, past: PastTurn) -> _Whole:
         return past.once((_Whole, self._is_coordinator), self._read_whole)
 
-    def _in_short(self, past: PastTurn) -> _InShort:
-        return past.once((_InShort, self._is_coordinator), self._read_in_short)
-
     def _read_whole(self, past: PastTurn) -> _Whole:
         view = View(self.agent, self.limits).add_past(past.turn)
         return _Whole(view, tokens(view.messages))
 
     def _read_in_short(self, past: PastTurn) -> _InShort:
         parts = recap.in_short(past.turn, self.limits, with_reads=not self._is_coordinator)
-        return _InShort(parts, sum(tokens_of_text(part) if isinstance(part, str) else tokens([part]) for part in parts))
+        size = sum(tokens_of_text(part) if isinstance(part, str) else tokens([part]) for part in parts)
+        if size > _LARGE_TOKENS and not (past.turn.reply or _has_write(past.turn)):
+            return _InShort([], 0)  # it failed, and may be what the provider refuses
+        return _InShort(parts, size)
+
+
+def _has_write(turn: Turn) -> bool:
+    return any(result_mark(result).recorded for result in turn.results())

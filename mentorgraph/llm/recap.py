@@ -7,6 +7,7 @@ answer with no call before it, and it would stop calling.
 import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 
@@ -48,11 +49,9 @@ def in_short(turn: Turn, limits: Limits, *, with_reads: bool) -> list[Part]:
 
 def as_messages(parts: Iterable[Part]) -> list[AnyMessage]:
     messages: list[AnyMessage] = []
-    for is_text, group in groupby(parts, lambda part: isinstance(part, str)):
-        if is_text:
-            messages.append(HumanMessage("\n".join([_HEADING, *map(str, group)])))
-        else:
-            messages += [part for part in group if not isinstance(part, str)]
+    for kind, group in groupby(parts, type):
+        alike: list[Any] = list(group)
+        messages += [HumanMessage("\n".join([_HEADING, *alike]))] if kind is str else alike
     return messages
 
 

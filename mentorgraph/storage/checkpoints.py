@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, Checkpoin
 
 from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.storage.leases import Lease
-from mentorgraph.storage.recent import RecentThreads, copy_message
+from mentorgraph.storage.recent import RecentThreads, copies_of
 from mentorgraph.storage.savers import SaverAdapter
 
 _STEPS_A_SNAPSHOT = 60_000
@@ -66,7 +66,8 @@ class Checkpointer(SaverAdapter):
     def _load(self, recent: RecentThreads, at: CheckpointTuple) -> Sequence[AnyMessage]:
         """The graph's caller gets these messages, and may change them. So they are copies."""
         entry = recent.load(self.saver, at, None)
-        self.memo, self._originals, self._copies = entry.memo, entry.messages, list(map(copy_message, entry.messages))
+        self.memo, self._originals = entry.memo, entry.messages
+        self._copies = self.memo[copies_of] = copies_of(entry.messages, self.memo.get(copies_of, ()))
         return list(self._copies)
 
     def originals(self, messages: Sequence[AnyMessage]) -> Sequence[AnyMessage]:

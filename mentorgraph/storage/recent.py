@@ -1,8 +1,9 @@
 """Keeps the messages of recently used threads in memory, so that a turn need not read and decode them again."""
 
-import copy
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
@@ -12,7 +13,6 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from mentorgraph.concurrency.drivers import SYNC, complete
 from mentorgraph.storage.tail import channel_writes, only_adds, read_tail, turn_starts
 
-_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 _MAX_BYTES = 64_000_000
 _MAX_THREADS = 1_000
 _BYTES_A_MESSAGE = 4_000
@@ -117,19 +117,11 @@ def _start_of_last(turns: int, messages: list[AnyMessage]) -> int:
     return starts[-turns] if len(starts) > turns + turns // 8 else 0
 
 
-def copy_message(message: AnyMessage) -> AnyMessage:
-    """A deep copy that shares its texts. It is faster than `deepcopy`, and than a round trip through `pickle`."""
-    copied = copy.copy(message)
-    for fields in (vars(copied), copied.model_extra or {}):
-        for name, value in fields.items():
-            if type(value) not in _IMMUTABLE:
-                fields[name] = _copy_data(value)
-    return copied
-
-
-def _copy_data(value: Any) -> Any:
-    if type(value) is dict:
-        return {k: v if type(v) in _IMMUTABLE else _copy_data(v) for k, v in value.items()} if value else {}
-    if type(value) is list:
-        return [_copy_data(item) for item in value] if value else []
-    return copy.deepcopy(value)
+def copies_of(messages: Sequence[AnyMessage], earlier: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Deep copies. An `earlier` copy serves again unless it was changed, as comparing is far cheaper than copying."""
+    return [
+        known
+        if known and vars(known) == vars(message) and known.model_extra == message.model_extra
+        else message.model_copy(deep=True)
+        for message, known in zip_longest(messages, earlier[: len(messages)])
+    ]

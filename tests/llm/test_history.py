@@ -155,6 +155,15 @@ def test_a_snapshot_holds_the_turns_that_the_chat_did_not_load(tmp_path, worker,
     assert said == ["Early", *(f"Question {number}" for number in range(25)), "Next"]
 
 
+@pytest.mark.slow
+def test_an_id_that_the_server_repeats_replaces_no_message_however_old(tmp_path, worker):
+    talk = worker(tmp_path / "app.db")
+    talk.say("First", AIMessage("One.", id="chatcmpl-1"))
+    lengthened(talk, 0).say("Last", AIMessage("Two.", id="chatcmpl-1"))
+    texts = [message.text for message in talk.chat.history()]
+    assert (texts[:2], texts[-2:]) == (["First", "One."], ["Last", "Two."])
+
+
 def test_what_the_graphs_caller_does_to_its_messages_changes_no_later_request():
     talk = Talk()
     talk.model.add(*"abcd")

@@ -14,7 +14,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from mentorgraph.concurrency.drivers import SYNC, AsyncDriver, complete
 from mentorgraph.storage.checkpoints import Checkpointer
 from mentorgraph.storage.opening import open_database
-from mentorgraph.storage.recent import copy_message
+from mentorgraph.storage.recent import copies_of
 from mentorgraph.storage.tail import read_tail
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -93,9 +93,9 @@ def test_a_copied_message_shares_nothing_that_can_change():
         calls = [{"name": "ship", "args": {"lines": [{"sku": "S-1"}]}, "id": "1"}]
         return AIMessage([{"type": "text", "text": "Hi"}], tool_calls=calls, response_metadata={"a": {1}}, extra=[1])
 
-    copied = copy_message(original := make())
+    [copied] = copies_of([original := make()], [])
     assert copied == original
     copied.id, copied.content[0]["text"], copied.additional_kwargs["new"] = "other", "Bye", 1
     for part in (copied.tool_calls[0]["args"]["lines"][0], copied.response_metadata["a"], copied.extra):
         part.clear()
-    assert original == make()
+    assert original == make() and copies_of([original], [copied]) == [original]

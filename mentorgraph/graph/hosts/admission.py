@@ -24,7 +24,6 @@ from mentorgraph.graph.app import App
 from mentorgraph.graph.hosts.inputs import COORDINATES, read_configurable, read_messages
 from mentorgraph.graph.hosts.parent_turns import drop_reported, keep_turn, with_lost_turn
 from mentorgraph.graph.run import RUN_KEY, Run, Watcher, runtime_in
-from mentorgraph.graph.state import merge
 from mentorgraph.hosting.identity import check_transcript, identify, is_on_server
 from mentorgraph.hosting.resumes import Decisions, keyed_resume, questions_answered, take_parents_resume, take_resume
 from mentorgraph.llm.history import most_turns
@@ -143,7 +142,7 @@ class Admission:
         await take_parents_resume(run.gate, saver, self._configurable)
         if messages:
             self._parents_messages, self.input = messages, {"messages": await with_lost_turn(run, saver, messages)}
-            drop_reported(run, merge([], [messages]))
+            drop_reported(run, messages)
 
     async def _check_unknown_thread(self, messages: list[AnyMessage]) -> None:
         """The ledger has no note of this thread, but the host's checkpoints may have outlived one."""

@@ -55,9 +55,11 @@ def drop_reported(run: Run, messages: Sequence[AnyMessage]) -> None:
     """Spare the gate's node the calls of earlier turns whose outcome the parent's history already holds."""
     if not run.left_over:
         return
+    ordered, ids = merge([], [list(messages)]), {record.turn_id for record in run.left_over}
+    first = next((index for index, message in enumerate(ordered) if message.id in ids), 0)
     stored = {
         (message_key(step.message), id): result_mark(result)
-        for turn in turns(messages)[:-1]
+        for turn in turns(ordered, first)[:-1]
         for step in turn.steps
         for id, result in step.results.items()
     }
