@@ -77,7 +77,7 @@ async def carry_on(app: App, gate: Gate, call: CallRecord, later: Sequence[CallR
 
 async def offered(gate: Gate, only: str | None = None) -> dict[str, Action]:
     """The actions to show to another assistant that acts for the gate's user. With `only`, that one or none."""
-    actions = {name: a for name, a in gate.policy.catalog.open_actions(gate.user).items() if only in (None, name)}
+    actions = gate.policy.catalog.open_actions(gate.user, only)
     switched_off = await gate.host.switched_off(actions)
     return {name: action for name, action in actions.items() if name not in switched_off}
 

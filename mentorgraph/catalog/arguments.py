@@ -1,6 +1,7 @@
 """An action's arguments: the schema that a model sees, and their validation."""
 
 import copy
+import functools
 import json
 import logging
 from collections.abc import Callable, Collection, Iterable
@@ -102,6 +103,20 @@ class ModelArguments:
         return Validated(json.loads(text), shown, values, _dumped(parsed, given))
 
 
+class DeferredArguments:
+    """Arguments whose model is built on first use, as pydantic takes a millisecond for each, and an app has many."""
+
+    def __init__(self, names: Collection[str], build: Callable[[], ModelArguments]) -> None:
+        self.names, self._built = names, functools.cache(build)
+
+    @property
+    def schema(self) -> Json:
+        return self._built().schema
+
+    def validate(self, given: Json) -> Validated:
+        return self._built().validate(given)
+
+
 class SchemaArguments:
     """Values that only a JSON Schema describes, as an MCP tool's are.
 
@@ -142,6 +157,11 @@ class SchemaArguments:
         }
         shown = storable({**values, **{name: value for name, value in defaults.items() if name not in values}})
         return Validated(values, shown, {**copy.deepcopy(shown), **copy.deepcopy(values)})
+
+
+def names_of(arguments: Arguments) -> Collection[str]:
+    """The arguments' names, without building a model just for them."""
+    return arguments.names if isinstance(arguments, DeferredArguments) else arguments.schema["properties"]
 
 
 def same_arguments(shown: Json, validated: Validated) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from mentorgraph.catalog.arguments import Arguments, ModelArguments, Validated
+from mentorgraph.catalog.arguments import Arguments, DeferredArguments, ModelArguments, Validated, names_of
 from mentorgraph.catalog.entries import HostCode
 from mentorgraph.catalog.hints import Scope
 from mentorgraph.catalog.injection import Injector
@@ -25,7 +25,7 @@ def read_check(
     """
     if not callable(check):
         raise DefinitionError(f"{where} must be a function, not {check!r:.60}.")
-    offered = arguments.schema["properties"]
+    offered = names_of(arguments)
     wiring, rest = services.wire(services.parameters(check, scope, where), where)
     optional = {parameter.name for parameter in rest if parameter.default is not parameter.empty}
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in rest)
@@ -37,7 +37,8 @@ def read_check(
                 f"User, CallContext or a service. {suggest(parameter.name, offered)}"
             )
     # An endpoint or an MCP tool has no Python types, so the check's own annotations say what it gets.
-    hints = {} if isinstance(arguments, ModelArguments) else {each.name: each.annotation for each in rest}
+    has_types = isinstance(arguments, ModelArguments | DeferredArguments)
+    hints = {} if has_types else {each.name: each.annotation for each in rest}
     readers = {name: _reader(hint) for name, hint in hints.items() if hint is not inspect.Parameter.empty}
 
     async def prepare(injector: Injector, given: Validated) -> Callable[[], Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -216,15 +217,18 @@ class Catalog:
         owners = [agent for agent in self.agents.values() if action in agent.actions]
         return min(owners, key=rank).name if owners else ""
 
+    @cached_property
     def requestable(self) -> dict[str, Action]:
         """All that anyone may ask for, of whichever agent. What only a team's members have is left out."""
         agents = (agent for agent in self.agents.values() if not agent.definition.team)
         return {name: action for agent in agents for name, action in agent.actions.items()}
 
-    def open_actions(self, user: User | None) -> dict[str, Action]:
-        """Those of the requestable actions that this user may ask for."""
-        agents = (agent for name, agent in self.agents.items() if self.is_open(name, user))
-        return {name: action for agent in agents for name, action in agent.actions.items() if action.open_to(user)}
+    def open_actions(self, user: User | None, only: str | None = None) -> dict[str, Action]:
+        """Those of the requestable actions that this user may ask for. With `only`, that one or none."""
+        having = (agent for agent in self.agents.values() if only is None or only in agent.actions)
+        agents = (agent for agent in having if self.is_open(agent.name, user))
+        actions = (action for agent in agents for action in agent.actions.values() if only in (None, action.name))
+        return {action.name: action for action in actions if action.open_to(user)}
 
     def samples(self) -> dict[str, list[str]]:
         """Each specialist's description, followed by its examples."""

@@ -2,22 +2,27 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, get_args, get_origin
+from datetime import date, datetime
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from uuid import UUID
 
 import docstring_parser
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
-from mentorgraph.catalog.arguments import ModelArguments
+from mentorgraph.catalog.arguments import Arguments, DeferredArguments, ModelArguments
 from mentorgraph.catalog.hints import Scope
 from mentorgraph.errors import DefinitionError
 
+_SCALARS = (str, int, float, bool, NoneType)
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 def from_parameters(
     parameters: Iterable[inspect.Parameter], descriptions: Mapping[str, str], scope: Scope, where: str, *, patches: bool
-) -> ModelArguments:
+) -> Arguments:
     """The arguments of a function, from its type hints.
 
     Raises:
@@ -26,6 +31,26 @@ def from_parameters(
     parameters = list(parameters)
     # Fields are numbered and aliased, as a parameter may be called `json` or `schema`, which BaseModel owns.
     fields: dict[str, Any] = {f"f{i}": _field(p, descriptions.get(p.name), where) for i, p in enumerate(parameters)}
+    if all(_is_plain(p.annotation) and (p.default is p.empty or type(p.default) in _SCALARS) for p in parameters):
+        return DeferredArguments([p.name for p in parameters], lambda: _build(fields, parameters, {}, where, patches))
+    return _build(fields, parameters, scope, where, patches)
+
+
+def _is_plain(hint: Any) -> bool:
+    """Whether pydantic is sure to take the type, so that building its model later can hide no mistake."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _is_plain(parts[0]) and all(type(note) is str for note in parts[1:])
+    if origin is Literal:
+        return all(type(choice) in _SCALARS for choice in parts)
+    if origin in (list, Union, UnionType):
+        return all(map(_is_plain, parts))
+    return any(hint is kind for kind in (*_SCALARS, date, datetime, Decimal, UUID))
+
+
+def _build(
+    fields: dict[str, Any], parameters: list[inspect.Parameter], scope: Scope, where: str, patches: bool
+) -> ModelArguments:
     try:
         model = create_model("Arguments", __config__=_CONFIG, **fields)
         model.model_rebuild(_types_namespace=scope)

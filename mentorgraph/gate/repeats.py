@@ -38,7 +38,7 @@ class Repeats:
         """Arguments that neither call gave are left out, as a default such as "now" differs each time."""
         if earlier is None:
             return False
-        if any(same_json(earlier, form) for form in (arguments.source, arguments.shown)):
+        if any(earlier == form and same_json(earlier, form) for form in (arguments.source, arguments.shown)):
             return True
         other, given = self._validate(action, earlier), earlier.keys() | arguments.source.keys()
         if other is None or any(other.values.get(name) != arguments.values.get(name) for name in given):

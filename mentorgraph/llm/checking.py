@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from mentorgraph.catalog.arguments import DeferredArguments, names_of
 from mentorgraph.catalog.entries import COORDINATOR, Agent, Catalog
 from mentorgraph.catalog.models import NoModel, unwrapped
 from mentorgraph.errors import DefinitionError
@@ -62,7 +63,9 @@ def _mistakes(agent: Agent, provider: Provider, bound: dict[str, Any]) -> Iterat
         yield f"{where}: this {kind} cannot be forced to call a tool. Remove chatToolMode, or set it to auto."
     if rule := provider.argument_name:
         for action in agent.actions.values():
-            for name in as_one_object(action.arguments.schema).get("properties", ()):
+            given = action.arguments
+            is_deferred = isinstance(given, DeferredArguments)
+            for name in names_of(given) if is_deferred else as_one_object(given.schema).get("properties", ()):
                 if not rule.fullmatch(name):
                     yield (
                         f"{action.source}: {kind} refuses the argument {name!r:.80} of {action.name}. "

@@ -41,7 +41,7 @@ class GateServer:
     ) -> None:
         self.app, self._mentor, self._user_of = mentor._app, mentor, user_of
         self._inbox_url, self._confirm_in_client = inbox_url, confirm_in_client
-        self._actions = self.app.catalog.requestable()
+        self._actions = self.app.catalog.requestable
         for action in self._actions.values():
             if action.name == STATUS_TOOL.name or REPEAT_OF in action.arguments.schema.get("properties", ()):
                 raise DefinitionError(

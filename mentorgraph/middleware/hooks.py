@@ -48,7 +48,7 @@ class GateMiddleware(AgentMiddleware[_State, Any, Any]):
     def __init__(self, mentor: Mentor) -> None:
         require_mentor(mentor, "GateMiddleware")
         self._app = mentor._app
-        self._actions = self._app.catalog.requestable()
+        self._actions = self._app.catalog.requestable
         self.tools = [
             _GatedTool(name=name, description=action.description, args_schema=as_one_object(action.arguments.schema))
             for name, action in self._actions.items()

@@ -12,6 +12,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from mentorgraph.concurrency.drivers import Driver, Job, deadline
 from mentorgraph.gate.gate import Gate
+from mentorgraph.storage.records import CallRecord
 
 ARRIVAL_SECONDS = 1.0
 """How long to wait for an earlier call to turn up, as another middleware may have answered it."""
@@ -31,6 +32,9 @@ class Line:
 
     def __init__(self, ids: Collection[str]) -> None:
         self.has_read_resume = False
+        self.proposed: list[CallRecord] = []
+        """The message's open calls as the gate takes them, worked out once for all."""
+        self._finished: Container[str] | None = None
         self._places = {id: _Place() for id in ids}
         self._lock, self._inside = threading.Lock(), 0
         self._gate: Gate | None = None
@@ -81,12 +85,11 @@ class Line:
     async def _wait_for_those_before(self, id: str, io: Driver, finished_earlier: FinishedEarlier) -> None:
         """It is enough to wait for the nearest one that comes, as that has waited for the rest."""
         ids, seconds_left = list(self._places), deadline(ARRIVAL_SECONDS)
-        finished: Container[str] | None = None
         for other in reversed(ids[: ids.index(id)]):
             place = self._places[other]
             if not place.arrived.done():
-                finished = await finished_earlier() if finished is None else finished
-                if not await io.wait(Job(place.arrived), 0 if other in finished else max(seconds_left(), 0)):
+                self._finished = await finished_earlier() if self._finished is None else self._finished
+                if not await io.wait(Job(place.arrived), 0 if other in self._finished else max(seconds_left(), 0)):
                     continue
             while not place.left.done():
                 await io.wait(Job(place.left), 3600)

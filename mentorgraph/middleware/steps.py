@@ -112,7 +112,7 @@ class AgentStep:
 
     async def make_call(self, id: str, name: str, args: dict[str, Any]) -> ToolMessage:
         """Take one call through the gate. If a person is asked, the message's later calls are put to them too."""
-        names, catalog = self._app.catalog.requestable(), self._app.catalog
+        names = self._app.catalog.requestable
         calls = [c for c in reading.open_calls(self._messages, self._position or 0) if c["name"] in names]
         position = next((position for position, call in enumerate(calls) if call["id"] == id), len(calls))
         room = self._app.limits.calls - reading.calls_since(self._messages, self._turn["id"])
@@ -120,22 +120,19 @@ class AgentStep:
             return tool_result(self.message, id, prompts.TOO_MANY_CALLS, ResultMark(limit=True), ok=False)
         async with self._holding(line := line_of(self.message, names)) as gate:
             await self._take_decisions(gate, line)
-            proposed = self._proposals([ToolCall(name=name, args=args, id=id), *calls[position + 1 : room]], gate)
-            seen = self._messages[: self._position]
-            thread = [Passage(reading.user_texts(seen), reading.data_texts(seen))]
-            call, *later = trace(gate, proposed, thread, reading.untrusted_actions(seen, catalog))
-            call = await direct.carry_on(self._app, gate, call, later)
+            line.proposed = line.proposed or self._traced(calls[:room], gate)
+            [call] = self._traced([ToolCall(name=name, args=args, id=id)], gate)  # as other middleware has left it
+            call = await direct.carry_on(self._app, gate, call, line.proposed[position + 1 :])
             waiting = gate.pending
         return self._result(call) if call.has_outcome else wait_for_person(waiting, [])
 
     async def finished_earlier(self) -> set[str]:
         """The calls that have an outcome, and those in front of the first that a person was asked about."""
-        calls = self._proposals(self.message.tool_calls, self._gate())
-        around = await self._io.storage(self._app.ledger.around, calls)
+        around = await self._io.storage(self._app.ledger.of_batches, self._thread_id, [self._key])
         stored = [record for record in around if record.message_key == self._key]
         first_asked = min((record.index for record in stored if record.confirmation_id), default=0)
         ended = {record.tool_call_id for record in stored if record.has_outcome}
-        return ended | {call.tool_call_id for call in calls if call.index < first_asked}
+        return ended | {call["id"] or "" for call in self.message.tool_calls[:first_asked]}
 
     async def _take_decisions(self, gate: Gate, line: Line) -> None:
         """Once for each message in a run. A keyed value stays in the run's config, where later messages see it too."""
@@ -187,9 +184,14 @@ class AgentStep:
         """Names the model's message, and is the same from any checkpoint."""
         return digest(self._thread_id, self._turn["id"], self.message.id or "")
 
+    def _traced(self, calls: Sequence[ToolCall], gate: Gate) -> list[CallRecord]:
+        seen = self._messages[: self._position]
+        thread = [Passage(reading.user_texts(seen), reading.data_texts(seen))]
+        return trace(gate, self._proposals(calls, gate), thread, reading.untrusted_actions(seen, self._app.catalog))
+
     def _proposals(self, calls: Sequence[ToolCall], gate: Gate) -> list[CallRecord]:
         """Those of the calls that are for the gate, each as it knows them if it does."""
-        names = self._app.catalog.requestable()
+        names = self._app.catalog.requestable
         if not (calls := [call for call in calls if call["name"] in names]):
             return []
         key, positions = self._key, {call["id"]: index for index, call in enumerate(self.message.tool_calls)}
