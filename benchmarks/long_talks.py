@@ -159,7 +159,7 @@ def main() -> None:
         rows.append([history, *each, f"{sum(right)} of {len(right)}", sum(calls), f"{sum(tokens):,}"])
 
     measure("default")
-    with patch("mentorgraph.llm.history._MOST_WHOLE_TURNS", 1_000):
+    with patch.multiple("mentorgraph.llm.history", _USUAL_WHOLE_TURNS=100, _MOST_WHOLE_TURNS=100, _ROUTING_SHARE=1):
         measure("every turn whole")
     print_table(
         f"Turn 30 on {options.model}, by what it leans on", ["History", *kinds, "Right", "Calls", "Tokens"], rows

@@ -61,6 +61,10 @@ def requests_of(conversation: list[dict], others: list[type]) -> list[str]:
     return requests
 
 
+def _shared(one: str, other: str) -> int:
+    return len(commonprefix([one, other]))  # noqa: RUF071
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path)
@@ -70,7 +74,7 @@ def main() -> None:
         calls = sent = uncached = 0
         for requests in (requests_of(conversation, others) for conversation in conversations):
             for number, request in enumerate(requests):
-                shared = max((len(commonprefix([request, earlier])) for earlier in requests[:number]), default=0)
+                shared = max((_shared(request, earlier) for earlier in requests[:number]), default=0)
                 calls, sent, uncached = calls + 1, sent + len(request), uncached + len(request) - shared
         rows.append([app, calls, f"{sent // 4:,}", f"{uncached // 4:,}"])
     print_table(f"{len(conversations)} conversations", ["App", "Calls", "Tokens sent", "Not cached"], rows)

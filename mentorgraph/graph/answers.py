@@ -28,7 +28,6 @@ from mentorgraph.user import dump_user
 
 log = logging.getLogger("mentorgraph")
 
-_ROUTING_SHARE = 8
 _RECENT_MESSAGES = 200
 _UNSURE = ("unknown", "running")
 
@@ -68,10 +67,8 @@ async def ask_agent(
         mark=mark._replace(user=dump_user(run.user), picked=None if turn.own_steps else run.picked),
         briefing=briefing,
         prompt_context=await _prompt_context(run),
-        messages=messages,
         turn=turn,
-        history=History(name, app.limits, run.past_turns()),
-        history_tokens=_history_tokens(app, name),
+        history=History(name, app.limits, run.past_turns(), only_routes=name == COORDINATOR and _only_routes(app)),
         speaks=speaks_to_user(app, name, turn),
         output=definition.output if definition else None,
         texts=run.gate.texts,
@@ -147,8 +144,6 @@ async def _prompt_context(run: Run) -> str:
     return run.prompt_context or ""
 
 
-def _history_tokens(app: App, name: str) -> int:
-    """A coordinator that only routes needs just enough history to tell what a follow-up refers to."""
+def _only_routes(app: App) -> bool:
     coordinator = app.catalog.agents[COORDINATOR]
-    only_routes = app.replies == "specialist" and coordinator.definition.handoff_to and not coordinator.actions
-    return app.limits.history_tokens // (_ROUTING_SHARE if name in (COORDINATOR, ROUTER) and only_routes else 1)
+    return app.replies == "specialist" and bool(coordinator.definition.handoff_to) and not coordinator.actions

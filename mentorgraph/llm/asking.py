@@ -47,10 +47,8 @@ class ModelRequest:
     """Names the agent, and becomes the answer's mark."""
     briefing: Briefing
     prompt_context: str
-    messages: Sequence[AnyMessage]
     turn: Turn
     history: History
-    history_tokens: int
     speaks: bool
     """Whether its text is for the user."""
     texts: Texts
@@ -175,7 +173,7 @@ class _Conversation:
         request, turn = self._request, self._request.turn
         if request.mark.agent == ROUTER:
             return [HumanMessage(turn.queue[0].request or "")], Window()
-        seen, window = request.history.view(turn, request.history_tokens, request.subject, room)
+        seen, window = request.history.view(turn, request.subject, room)
         if request.cue and seen[-1].type != "tool":
             return [*seen, HumanMessage(request.cue)], window
         return seen if request.cue else with_reminder(seen, request.check), window

@@ -21,8 +21,9 @@ from mentorgraph.transcript.marks import result_mark
 from mentorgraph.transcript.past import PastTurn
 from mentorgraph.transcript.turn import Turn
 
-_MOST_WHOLE_TURNS = 10
-_FEWEST_WHOLE_TURNS = 3
+_ROUTING_SHARE = 8
+_FEWEST_WHOLE_TURNS, _USUAL_WHOLE_TURNS, _MOST_WHOLE_TURNS = 3, 12, 24
+_WORTHWHILE_SHARE = 0.6
 _MOST_TURNS = 200
 _TOKENS_A_TURN = 160
 _LARGE_TOKENS = 2_000
@@ -57,16 +58,19 @@ class History:
     agent: str
     limits: Limits
     past: Sequence[PastTurn]
+    only_routes: bool
+    """Whether it is a coordinator that needs just enough to tell what a follow-up refers to."""
 
-    def view(self, turn: Turn, budget: int, subject: str | None, room: int | None) -> tuple[list[AnyMessage], Window]:
-        """About `budget` tokens of messages at most.
+    def view(self, turn: Turn, subject: str | None, room: int | None) -> tuple[list[AnyMessage], Window]:
+        """The messages, within `history_tokens` or a share of it.
 
-        The current turn, and the one before it, may go past the budget, but not past the `room` in the model's window.
+        The current turn, and the one before it, may go past that share, but not past the `room` in the model's window.
         """
-        current = View(self.agent, self.limits).add_current(turn, subject, room)
+        current = self._new_view().add_current(turn, subject, room)
         most = self.limits.history_tokens if room is None else min(self.limits.history_tokens, room)
+        budget = self.limits.history_tokens // (_ROUTING_SHARE if self.only_routes else 1)
         window = self._fitted(self._last_window(turn), min(budget, most), most, tokens(current.messages))
-        view, recent = View(self.agent, self.limits), self._recent(window)
+        view, recent = self._new_view(), self._recent(window)
         older = self._shortened[window.whole : window.turns]
         view.messages = recap.as_messages(part for one in reversed(older) for part in one.parts)
         for one in recent:
@@ -90,8 +94,6 @@ class History:
     def _fitted(self, window: Window, budget: int, most: int, used: int) -> Window:
         turns = window.turns if window.turns <= most_turns(self.limits) else most_turns(self.limits) // 2
         whole = min(turns, window.whole if window.whole <= _MOST_WHOLE_TURNS else _FEWEST_WHOLE_TURNS)
-        if not turns:
-            return Window()
         # Newest first. The turns from `whole` up to `turns` are in short.
         short = [one.tokens for one in self._shortened]
         full = [self._whole(one).tokens for one in reversed(self.past[len(self.past) - whole :])]
@@ -99,6 +101,9 @@ class History:
         def size() -> int:
             return used + sum(full[:whole]) + sum(short[whole:turns])
 
+        # Shortening turns costs a cache miss, which is worth it only where calls and results are much of them.
+        if whole > _USUAL_WHOLE_TURNS and sum(short[:whole]) <= sum(full) * _WORTHWHILE_SHARE:
+            whole = _FEWEST_WHOLE_TURNS
         if size() > budget:
             # A follow-up leans on the turn before it, so that one stays whole for as long as it fits at all.
             while whole > 1 and size() > budget // 2:
@@ -132,15 +137,20 @@ class History:
     def _is_coordinator(self) -> bool:
         return self.agent == COORDINATOR
 
+    def _new_view(self) -> View:
+        return View(self.agent, self.limits, only_routes=self.only_routes)
+
     def _whole(self, past: PastTurn) -> _Whole:
         return past.once((_Whole, self._is_coordinator), self._read_whole)
 
     def _read_whole(self, past: PastTurn) -> _Whole:
-        view = View(self.agent, self.limits).add_past(past.turn)
+        view = self._new_view().add_past(past.turn)
         return _Whole(view, tokens(view.messages))
 
     def _read_in_short(self, past: PastTurn) -> _InShort:
-        parts = recap.in_short(past.turn, self.limits, with_reads=not self._is_coordinator)
+        parts = recap.in_short(
+            past.turn, self.limits, with_reads=not self._is_coordinator, only_routes=self.only_routes
+        )
         size = sum(tokens_of_text(part) if isinstance(part, str) else tokens([part]) for part in parts)
         if size > _LARGE_TOKENS and not (past.turn.reply or _has_write(past.turn)):
             return _InShort([], 0)  # it failed, and may be what the provider refuses

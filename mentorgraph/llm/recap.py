@@ -13,7 +13,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMess
 
 from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
-from mentorgraph.llm.view import outside_discussions, users_message, was_mistaken, was_refused
+from mentorgraph.llm.view import gist, outside_discussions, users_message, was_mistaken, was_refused
 from mentorgraph.transcript.marks import page_mark, result_mark
 from mentorgraph.transcript.turn import Turn, is_routing
 
@@ -28,7 +28,7 @@ _CHARS = 300
 """How much is kept of a call's arguments, of its result, and of what the user had on screen."""
 
 
-def in_short(turn: Turn, limits: Limits, *, with_reads: bool) -> list[Part]:
+def in_short(turn: Turn, limits: Limits, *, with_reads: bool, only_routes: bool) -> list[Part]:
     """A turn that a provider refused keeps only its writes, as the provider would refuse the rest again."""
     is_refused, reply = was_refused(turn), turn.reply
     answer = str(reply.message.text) if reply else ""
@@ -43,7 +43,7 @@ def in_short(turn: Turn, limits: Limits, *, with_reads: bool) -> list[Part]:
             elif with_reads and not is_refused and result.text not in answer:
                 parts.append(_call_line(call, result, result.text if len(result.text) <= _CHARS else "(left out)"))
         if (step is reply or not step.agent) and step.message.text.strip() and not is_refused:
-            parts.append(_line("Assistant", step.message.text))
+            parts.append(_line("Assistant", gist(answer) if only_routes and step.assignment else step.message.text))
     return parts
 
 

@@ -15,6 +15,7 @@ from mentorgraph.llm.tool_calls import with_calls, with_unique_ids
 from mentorgraph.transcript.marks import result_mark
 from mentorgraph.transcript.turn import Assignment, Step, Turn, is_routing
 
+_GIST_CHARS = 100
 _FRAME_CHARS = 300
 """Room for our own words around a result, which is cut as it is stored."""
 
@@ -22,8 +23,8 @@ _FRAME_CHARS = 300
 class View:
     """One agent's view, built turn by turn."""
 
-    def __init__(self, agent: str, limits: Limits) -> None:
-        self.agent, self._limits = agent, limits
+    def __init__(self, agent: str, limits: Limits, *, only_routes: bool) -> None:
+        self.agent, self._limits, self._only_routes = agent, limits, only_routes
         self.call_ids: set[str] = set()
         self.messages: list[AnyMessage] = []
 
@@ -99,7 +100,9 @@ class View:
         }
         for step in outside_discussions(turn):
             if not step.message.tool_calls:
-                if step is reply or not step.agent:
+                if step is reply and self._only_routes and step.assignment and step.message.text.strip():
+                    yield AIMessage(gist(step.message.text))
+                elif step is reply or not step.agent:
                     yield from _spoken(step)
             elif step.assignment is None:
                 calls = [call for call in step.message.tool_calls if is_current or not was_mistaken(step, call)]
@@ -141,6 +144,11 @@ def users_message(message: HumanMessage, limits: Limits) -> HumanMessage:
     if len(message.text) > limits.message_chars:  # a parent graph keeps a message that we refused
         return HumanMessage(prompts.cut(message.text, limits.message_chars // 100))
     return with_context(_unnamed(message), limits)
+
+
+def gist(answer: str) -> str:
+    """A specialist's answer, for a coordinator that only routes: its topic, and any question that it ends with."""
+    return answer if len(answer) <= 2.5 * _GIST_CHARS else f"{answer[:_GIST_CHARS]} […] {answer[-_GIST_CHARS:]}"
 
 
 def was_refused(turn: Turn) -> bool:

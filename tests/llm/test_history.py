@@ -59,7 +59,7 @@ def test_older_turns_keep_what_was_said_each_write_and_short_results():
     talk.say("And A-2?", call("track", parcel="A-2", size=2_000), "Far away.")
     talk.say("Book A-1", call("book", parcel="A-1"), "Booked.")
     talk.say("This is the label.", "Thanks.", files=[("label.txt", b"Fragile")])
-    talk.fill(8)
+    talk.fill(10, size=400)
     assert talk.seen[0].splitlines()[1:] == [
         'On screen: {"page":"A"}',
         "User: I am Sam.",
@@ -74,7 +74,7 @@ def test_older_turns_keep_what_was_said_each_write_and_short_results():
         "Assistant: Booked.",
     ]
     assert "Fragile" in talk.seen[1]
-    assert [text for text in talk.seen if text.startswith("Question")] == [f"Question {n}" for n in range(4, 8)]
+    assert [text for text in talk.seen if text.startswith("Question")] == [f"Question {n}" for n in range(6, 10)]
 
 
 def test_the_window_moves_seldom_and_stays_within_the_limit():
@@ -97,10 +97,11 @@ def test_one_large_turn_does_not_push_out_the_others():
 def test_a_coordinator_that_only_routes_is_sent_less(actions):
     talk = Talk(actions=actions, limits=Limits(history_tokens=8_000))
     for number in range(8):
-        talk.say(f"Question {number}", "In Oslo. " * 100)
+        talk.say(f"Question {number}" + " Please." * 100, "In Oslo. " * 50 + "Anything else?")
     coordinator, specialist = (str(request.messages) for request in talk.model.requests[-2:])
     assert "Question 6" in coordinator and "Question 0" in specialist
     assert ("Question 0" in coordinator) == bool(actions)
+    assert ("In Oslo. " * 50 in coordinator) == bool(actions) and "Anything else?" in coordinator
 
 
 @pytest.fixture
