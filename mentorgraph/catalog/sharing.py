@@ -30,6 +30,8 @@ _SHAREABLE = (
     *("fractions", "itertools", "logging", "os", "pathlib", "queue", "_queue", "random", "_random", "re", "string"),
     *("threading", "_thread.lock", "typing", "uuid", "zoneinfo", "collections.abc", "contextlib"),
     *("aiohttp", "httpx", "httpx2", "requests", "urllib3", "botocore.client", "numpy", "pandas", "psycopg_pool"),
+    *("anthropic", "openai", "annotated_types", "typing_extensions"),
+    *(f"sqlalchemy.{part}" for part in ("exc", "inspection", "sql", "util", "orm.attributes", "orm.decl_api")),
     *("pydantic", "pydantic_core", "langchain_core.tools", "langchain_core.load", "langgraph.config", "django.conf"),
     *("langchain_core.runnables.base.Runnable", "langchain_core.runnables.base.RunnableSerializable"),
     *("mentorgraph.catalog", "mentorgraph.errors", "mentorgraph.user"),
@@ -38,6 +40,7 @@ _SHAREABLE = (
 # Libraries' objects that are as safe as these attributes of theirs are.
 _DEPENDS_ON = {
     "httpx.Client": ("auth", "event_hooks"),
+    "httpx2.Client": ("auth", "event_hooks"),
     "requests.sessions.Session": ("auth", "hooks"),
     "sqlalchemy.engine.base.Engine": ("pool",),
     "sqlalchemy.ext.asyncio.engine.AsyncEngine": ("sync_engine",),
@@ -72,11 +75,14 @@ class Finding(NamedTuple):
 
 def survey(uses: Sequence[Any], user: User | None) -> Finding:
     """The greatest need of a function and of what it is given. Its own package is the app's, even if installed."""
-    package = str(uses[0].__module__).partition(".")[0]
-    walk = _Walk("" if package.startswith("langchain") else package)
+    package = str(uses[0].__module__).partition(".")[0] if uses else ""
+    walk = _Walk("" if package.startswith(("langchain", "mentorgraph")) else package)
     walk.queue += uses
     walk.attributes["data"].append(user and user.data)
-    return walk.finish()
+    try:
+        return walk.finish()
+    except Exception as error:
+        return Finding(Need.ITS_TURN, f"an object that raised {type(error).__name__} as it was looked at")
 
 
 class _Walk:
@@ -201,7 +207,7 @@ class _Walk:
 
     def _is_library(self, module: str) -> bool:
         package = str(module).partition(".")[0]
-        return package != self._package and _is_installed(package)
+        return package != self._package and _is_installed(package) and not _is_in(module, ("mentorgraph.demo",))
 
 
 class _Code(NamedTuple):

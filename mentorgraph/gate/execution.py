@@ -27,6 +27,7 @@ from mentorgraph.storage.records import NO_THREAD, CallRecord
 log = logging.getLogger("mentorgraph")
 
 _CANCELLING_SECONDS = 1.0
+_HEAD_START_SECONDS = 0.002
 _RETRY_SECONDS = 1.0
 _RETRY_FOR_SECONDS = 24 * 3600
 _STORING_SECONDS = 3.0
@@ -66,7 +67,11 @@ class Execution:
     async def start_early(self) -> None:
         """Begin a read before its turn. `run` then only waits for it."""
         await self._announce_start()
-        self.job = self.host.start_aside(self._attempt, self.seconds_left())
+        begun: Future[None] = Future()
+        self.job = self.host.start_aside(self._attempt, self.seconds_left(), begun)
+        # Threads start in any order. With a head start, a read that has nothing to wait for ends before the next.
+        if not self.action.body.is_async and await self.host.io.wait(Job(begun), self.seconds_left()):
+            await self.host.io.wait(self.job, _HEAD_START_SECONDS)
 
     def cancel(self) -> None:
         """Give up a read that began early. Sync code cannot be stopped, but no more is heard of it."""

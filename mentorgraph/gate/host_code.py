@@ -5,6 +5,7 @@ import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -88,12 +89,13 @@ class Host:
     def start(self, attempt: Attempt, seconds: float) -> Job[None]:
         return self._start(partial(self._run_attempt, attempt), attempt.code.is_async, seconds)
 
-    def start_aside(self, attempt: Attempt, seconds: float) -> Job[None]:
+    def start_aside(self, attempt: Attempt, seconds: float, begun: Future[None]) -> Job[None]:
         """Begin a read that nobody waits for yet, and that must therefore keep its own time."""
         seconds_left, is_async = deadline(seconds), attempt.code.is_async
         attempt.may_start = lambda: seconds_left() > 0
 
         async def work(place: OnLoop) -> None:
+            begun.set_result(None)
             async with asyncio.timeout(seconds) if is_async else nullcontext():
                 await self._run_attempt(attempt, place)
             if seconds_left() <= 0:

@@ -18,7 +18,8 @@ import httpx
 import pytest
 import sqlalchemy
 from pydantic import BaseModel, PrivateAttr, computed_field
-from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy import func, select
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, scoped_session, sessionmaker
 
 from mentorgraph import Mentor, User, action, per_call
 from mentorgraph.events import Call, CallStarted
@@ -55,6 +56,15 @@ class Priced(BaseModel):
     @computed_field
     def currency(self) -> str:
         return getattr(local, "currency", "EUR")
+
+
+class Base(DeclarativeBase):
+    query = scoped_session(sessionmaker()).query_property()
+
+
+class Book(Base):
+    __tablename__ = "books"
+    id: Mapped[int] = mapped_column(primary_key=True)
 
 
 class TokenOfTheThread(httpx.Auth):
@@ -111,6 +121,8 @@ HELD = {
     "the standard library": (lambda db: (json, log, threading.Lock(), threading.Event()), FREE),
     "an HTTP client": (lambda db: httpx.Client(verify=False), FREE),
     "an engine with a pool": (lambda db: sqlalchemy.create_engine("sqlite:///unused.db"), FREE),
+    "a statement": (lambda db: lambda: select(func.count()).where(Book.id > 1), FREE),
+    "a model's own session": (lambda db: lambda: Book.query.all(), TURN),
     "a thread-local": (lambda db: local, THREAD),
     "a lock that the caller may hold": (lambda db: threading.RLock(), THREAD),
     "a hook in a client": (lambda db: httpx.Client(verify=False, auth=TokenOfTheThread()), THREAD),

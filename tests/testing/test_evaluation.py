@@ -204,3 +204,9 @@ def test_a_mistake_names_its_file_and_line_before_anything_runs(tmp_path, old, n
     with pytest.raises(DefinitionError, match=f"a.yaml{words}"):
         evaluate(shop.mentor, tmp_path / "a.yaml")
     assert shop.model.requests == []
+
+
+def test_given_results_stand_in_for_several_reads_of_one_message(library):
+    library.model.add([call("find", book="A"), call("find", book="B")], "Both are out.")
+    scenario = {"name": "looks", "user": "lee", "results": {"find": "Out."}, "turns": ["Where are A and B?"]}
+    assert evaluate(library.mentor, scenario).ok and library.last_seen() == "Out."
