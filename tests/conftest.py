@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import inspect
 import os
 import secrets
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,23 @@ from support.desk import Desk
 from support.library import library as library
 from support.library import stored_library as stored_library
 from support.provider import Provider
+
+
+def pytest_configure():
+    # The libraries' imports make many lasting objects, and each collection of garbage would go over them all.
+    gc.disable()
+    # Jupyter brings this along. jsonschema would take a second to import it, for a format that nothing here checks.
+    sys.modules["rfc3987_syntax"] = None
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
+def pytest_unconfigure():
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -68,7 +87,14 @@ def do(request):
 
 
 @pytest.fixture
-def provider():
+def no_certificates(monkeypatch):
+    """Each HTTP client loads every trusted certificate, which is slow, and of no use on loopback."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(Path(__file__).parent))
+
+
+@pytest.fixture
+def provider(no_certificates):
     with Provider() as provider:
         yield provider
 
