@@ -68,12 +68,14 @@ class Run:
     """The questions of the read that this run carries on with, until its result has them."""
     messages: Sequence[AnyMessage] = ()
     """The transcript, as it was last read."""
+    turn: Turn = field(default_factory=lambda: Turn([], 0))
+    """The current turn in it."""
     is_paused: bool = False
     is_streamed: bool = False
     lifts_concurrency_limit: bool = False
     """Whether `max_concurrency` is our own setting, which the app's code inside a node must not inherit."""
     gate_lock: threading.Lock = field(default_factory=threading.Lock)
-    _turn: tuple[Sequence[AnyMessage], Turn] | None = None
+    _read: Sequence[AnyMessage] = ()
     _spoken: Text | None = None
 
     @property
@@ -92,17 +94,16 @@ class Run:
     def attachments(self) -> Attachments:
         return Attachments(self.io, self.app.ledger.database, self.thread_id)
 
-    @property
-    def turn(self) -> Turn:
-        """The current turn, as it was last read."""
-        return self._turn[1] if self._turn else Turn([], 0)
-
     def read_turn(self, messages: Sequence[AnyMessage]) -> Turn:
-        """An edge and the node that it leads to see the same messages, so they share one reading."""
-        self.messages = messages
-        if not (self._turn and messages[self.turn.start :] == self._turn[0]):
-            turn = current_turn(messages)
-            self._turn = messages[turn.start :], turn
+        """Each step reads on from where the last one stopped, unless a message has gone in before that place."""
+        self.messages, turn = messages, self.turn
+        end = turn.start + len(self._read)
+        added = messages[end:]
+        if self._read and messages[turn.start : end] == self._read and all(one.type != "human" for one in added):
+            turn.extend(added)
+        else:
+            self.turn = current_turn(messages)
+        self._read = messages[self.turn.start :]
         return self.turn
 
     def past_turns(self) -> list[PastTurn]:

@@ -22,13 +22,10 @@ from mentorgraph.concurrency.drivers import ASYNC, SYNC, Driver, complete
 from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.attachments import for_provider
 from mentorgraph.llm.endings import ended, has_finish_reason
-from mentorgraph.llm.message_ids import OwnId
+from mentorgraph.llm.listening import AnswerListener
 from mentorgraph.llm.providers import provider_of
 from mentorgraph.llm.providers.base import PARALLEL, Provider
 from mentorgraph.llm.providers.schemas import Json
-from mentorgraph.llm.silence import Silence
-from mentorgraph.llm.streamed_calls import StreamedCalls
-from mentorgraph.llm.think_tags import ThinkTags
 from mentorgraph.llm.thinking import readable_by, signed
 from mentorgraph.llm.tool_calls import with_ids_matching
 from mentorgraph.transcript.files import may_have_files
@@ -86,12 +83,12 @@ class _Adapter(BoundModel):
         request = [for_provider(one, provider.reads) if may_have_files(one) else one for one in request]
         request = readable_by(provider.identity, request, tools)
         sent = provider.messages(with_ids_matching(request, provider.call_id), self._arguments)
-        streamed, silence = StreamedCalls(), Silence(self._settings.timeout_seconds)
-        with _with_first_handlers(config, [silence, OwnId(), ThinkTags(), streamed]) as config:
-            message = await silence.wait(io, io.start_either(model.invoke, model.ainvoke, sent, config))
-        if streamed.has_streamed and not has_finish_reason(message) and self._always_says_why():
-            message = message if message.tool_calls else ended(message, "incomplete")
-        return signed(streamed.mark_broken(message), provider.identity, request, tools)
+        listener = AnswerListener(self._settings.timeout_seconds)
+        with _with_first_handler(config, listener) as config:
+            message = await listener.wait(io, io.start_either(model.invoke, model.ainvoke, sent, config))
+        if listener.has_streamed and not has_finish_reason(message) and self._always_says_why():
+            message = message if message.tool_calls or message.invalid_tool_calls else ended(message, "incomplete")
+        return signed(message, provider.identity, request, tools)
 
     @functools.cached_property
     def _usual(self) -> Any:
@@ -143,11 +140,11 @@ class _Configurable(BoundModel):
 
 
 @contextmanager
-def _with_first_handlers(config: RunnableConfig, first: list[BaseCallbackHandler]) -> Iterator[RunnableConfig]:
-    """Handlers are called in order. These and then the filter must see a chunk before any stream does."""
+def _with_first_handler(config: RunnableConfig, first: BaseCallbackHandler) -> Iterator[RunnableConfig]:
+    """Handlers are called in order. This one and then the filter must see a chunk before any stream does."""
 
     def ordered(others: list[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
-        return [*first, *sorted(others, key=lambda handler: not isinstance(handler, AnswerFilter))]
+        return [first, *sorted(others, key=lambda handler: not isinstance(handler, AnswerFilter))]
 
     callbacks = config.get("callbacks") or []
     if isinstance(callbacks, list):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -101,6 +102,10 @@ class AnswerFilter(BaseCallbackHandler):
         self._is_last_try = False
         self.on_chat_model_start()
 
+    @cached_property
+    def _filter(self) -> SentenceFilter:
+        return self._new_filter()
+
     @property
     def withheld(self) -> Withheld | None:
         return self._filter.withheld
@@ -116,7 +121,7 @@ class AnswerFilter(BaseCallbackHandler):
         self.on_chat_model_start()
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self._filter = self._new_filter()  # a fallback model starts afresh
+        vars(self).pop("_filter", None)  # a fallback model starts afresh
         self._has_chunks = self._has_calls = self._is_finished = False
         self._ending, self._chunk_id = "", ""
         self._text_block: dict[str, Any] = {}

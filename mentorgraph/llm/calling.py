@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage
@@ -16,8 +17,13 @@ from mentorgraph.limits import Limits
 from mentorgraph.llm.adapter import BoundModel
 from mentorgraph.llm.answer_filter import AnswerFilter
 from mentorgraph.llm.endings import ended, is_overflow, is_refusal
-from mentorgraph.llm.speech import OnText, Speech
 from mentorgraph.reply import Usage
+from mentorgraph.text import storable
+
+T = TypeVar("T")
+
+OnText = Callable[[str, str], None]
+"""Takes a piece of text, and the id of its message."""
 
 _NO_STREAM = "nostream"
 """The tag that keeps a model's call out of LangGraph's "messages" stream."""
@@ -47,7 +53,7 @@ class ModelCaller:
         Raises:
             ModelError: The provider failed, or stayed silent for longer than the limit.
         """
-        speech = [Speech(self.on_text)] if self.on_text and is_spoken else []
+        speech = [_Speech(self.on_text)] if self.on_text and is_spoken else []
         config = merge_configs(self.config, {"callbacks": [*([answer_filter] if answer_filter else []), *speech]})
         if any(map(_takes_protocol_events, self._handlers)):
             config = merge_configs(config, {"tags": [_NO_STREAM]})
@@ -69,6 +75,29 @@ class ModelCaller:
     def _handlers(self) -> list[BaseCallbackHandler]:
         callbacks = self.config.get("callbacks") or []
         return callbacks if isinstance(callbacks, list) else callbacks.handlers
+
+
+class _Speech(BaseCallbackHandler):
+    """Passes a model's words on to a chat's stream, as the filter has left them."""
+
+    run_inline = True
+
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text, self._message_id = on_text, ""
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        self._message_id = ""  # a fallback model starts afresh
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        if chunk is not None and (text := chunk.message.text):
+            self._message_id = self._message_id or chunk.message.id
+            self._on_text(storable(str(text)), self._message_id)
+
+    # LangChain has a model stream when a handler has these two methods.
+    def tap_output_iter(self, run_id: object, output: T) -> T:
+        return output
+
+    tap_output_aiter = tap_output_iter
 
 
 def _takes_protocol_events(handler: BaseCallbackHandler) -> bool:

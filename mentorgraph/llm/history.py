@@ -67,6 +67,8 @@ class History:
         The current turn, and the one before it, may go past that share, but not past the `room` in the model's window.
         """
         current = self._new_view().add_current(turn, subject, room)
+        if not self.past:
+            return current.messages, Window()
         most = self.limits.history_tokens if room is None else min(self.limits.history_tokens, room)
         budget = self.limits.history_tokens // (_ROUTING_SHARE if self.only_routes else 1)
         window = self._fitted(self._last_window(turn), min(budget, most), most, tokens(current.messages))

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import ChatGeneration
 
 _TAGS = ("<think>", "<thinking>")
 _THOUGHTS = re.compile(r"(?:\s*<(think|thinking)>.*?(?:</\1>|\Z))+\s*", re.DOTALL)
@@ -18,28 +17,22 @@ def without_thoughts(text: str) -> str:
     return text[found.end() :] if found else text
 
 
-class ThinkTags(BaseCallbackHandler):
-    """Edits one call's chunks and its answer in place. It must be the first handler, so that no stream sees them."""
-
-    run_inline = True
+class ThinkTags:
+    """Edits one call's chunks and its answer in place."""
 
     def __init__(self) -> None:
-        self.on_chat_model_start()
-
-    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         self._pieces: list[str] = []
         self._is_thinking = self._has_begun = self._has_edited = False
 
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        if chunk is None or not (text := str(chunk.message.text)):
+    def edit_chunk(self, chunk: ChatGeneration) -> None:
+        if not (text := str(chunk.message.text)):
             return
         self._pieces.append(text)
         if not self._has_begun and (shown := self._start_of_answer()) != text:
             set_text(chunk.message, shown)
             chunk.text, self._has_edited = shown, True
 
-    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        generation: Any = response.generations[0][0]
+    def edit_answer(self, generation: ChatGeneration) -> None:
         text = without_thoughts("".join(self._pieces) if self._has_edited else generation.text)
         if text != generation.message.text:
             set_text(generation.message, text)

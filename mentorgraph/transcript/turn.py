@@ -77,7 +77,11 @@ class Turn:
         self.reviews: dict[str, Discussion] = {}
         self.handoffs = 0
         self.has_several_requests = False
-        for message in messages[start:end]:
+        self.extend(messages[start:end])
+
+    def extend(self, messages: Sequence[AnyMessage]) -> None:
+        """Read on, through messages that follow those read so far."""
+        for message in messages:
             if message.type == "ai":
                 self._read_step(message)
             elif message.type == "tool" and self.steps:

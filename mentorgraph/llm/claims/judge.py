@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
@@ -38,10 +38,18 @@ class Judge:
 
     def __init__(self, app: AppFacts, of_turn: Callable[[], Evidence], of_thread: Callable[[], Evidence]) -> None:
         self._reader = ClaimReader(app.verbs, app.nouns)
-        self._scales = [cache(lambda: _Scale(of_turn())), cache(lambda: _Scale(of_thread()))]
+        self._of_turn, self._of_thread = of_turn, of_thread
 
     def is_false(self, sentence: str) -> bool:
-        return any(all(scale().is_false(claim) for scale in self._scales) for claim in self._reader.read(sentence))
+        return any(self._turn.is_false(claim) and self._thread.is_false(claim) for claim in self._reader.read(sentence))
+
+    @cached_property
+    def _turn(self) -> "_Scale":
+        return _Scale(self._of_turn())
+
+    @cached_property
+    def _thread(self) -> "_Scale":
+        return _Scale(self._of_thread())
 
 
 class _Scale:
