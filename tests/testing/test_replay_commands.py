@@ -62,7 +62,15 @@ def run_pytest(project, request):
     )
 
     def run(*arguments):
-        command = [sys.executable, "-m", "pytest", "-p", "mentorgraph.pytest_plugin", *arguments]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "--disable-plugin-autoload",
+            "-p",
+            "mentorgraph.pytest_plugin",
+            *arguments,
+        ]
         done = subprocess.run(command, capture_output=True, text=True)
         return done.stdout + done.stderr
 
