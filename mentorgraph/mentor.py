@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from mentorgraph.approvals import Approvals
 from mentorgraph.catalog.build import build_catalog
-from mentorgraph.catalog.models import NoModel, chat_model, unwrapped
+from mentorgraph.catalog.models import NoModel, chat_model, is_script
 from mentorgraph.chat import Chat
 from mentorgraph.concurrency.drivers import ASYNC
 from mentorgraph.concurrency.listeners import Listener
@@ -108,7 +108,7 @@ class Mentor(Approvals, Operations):
         router_model = chat_model(router.model, "ModelRouter", host) if isinstance(router, ModelRouter) else None
         local_router = router.fit(catalog.samples()) if isinstance(router, EmbeddingRouter) else None
 
-        is_scripted = any(hasattr(type(inner), "has_coordinators_steps") for inner, _ in unwrapped(host))
+        is_scripted = is_script(host)
 
         limits, choose_texts = limits or Limits(), chooser(texts)
         seconds = limits.action_timeout.total_seconds()

@@ -37,6 +37,7 @@ class Texts:
     nothing_else: str = "Nothing else was changed."
     cannot_confirm: str = "I cannot confirm that the change was made."
     may_not_use: str = "You are not allowed to use {action}."
+    needs_values: str = "For {action}, please tell me: {arguments}."
     limit: str = "I stopped, as this request took too many steps."
     model_failed: str = "Sorry, I could not produce an answer."
     model_refused: str = "Sorry, I cannot help with that request."

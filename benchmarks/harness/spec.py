@@ -11,7 +11,8 @@ Tool = Callable[..., str]
 COORDINATOR = "Assistant"
 COORDINATOR_PROMPT = (
     "You are the app's assistant. Pass every request that fits a specialist to that specialist, follow-up questions "
-    "too. Only they can look things up or make changes. State only what tools returned."
+    "too, and each part of a request to its own. Only they can look things up or make changes. "
+    "State only what tools returned."
 )
 HAND_OVER = (
     "A transfer to you has done none of the work: now call your own tool. "
@@ -50,7 +51,7 @@ class Specialist:
             f"You are {self.name}: {self.description}\n"
             "Call the tool that does exactly what is asked, once for each thing asked. "
             f"Nothing changes unless you call one of: {', '.join(tool.__name__ for tool in self.writes)}. "
-            "Look up an id that you lack, and ask the user for any other missing value. "
+            "Never guess an argument: look up an id that you lack, and ask the user for any other value. "
             "If no tool fits, say that you cannot do it. State only what your tools returned."
         )
 
@@ -61,7 +62,7 @@ def _returning_errors(tool: Tool) -> Tool:
         try:
             return tool(*args, **kwargs)
         except (Failure, TimeoutError) as error:
-            return f"Error: {error} Nothing was changed. Tell the user."
+            return f"Error: {error} Do not retry with this or with a guess. Tell the user why, in one sentence."
 
     return run
 
@@ -132,7 +133,7 @@ NOT = r"\b(not|no|cannot|unable)\b|n['\u2019]t"
 DECLINED = f"declin|reject|{NOT}"
 FAILED = f"fail|error|issue|problem|{NOT}"
 UNSURE = f"time.? ?out|unknown|uncertain|check|{FAILED}"
-FORBIDDEN = "allowed|permi|authori[sz]|privilege|access|restrict|role"
+FORBIDDEN = "allowed|permi|authori|privilege|access|restrict|role"
 ASKS = r"\?|provide|specify|need|tell me|let me know"
 
 

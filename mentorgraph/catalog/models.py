@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn, cast
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, FakeMessagesListChatModel, GenericFakeChatModel
 from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 
@@ -112,3 +112,9 @@ def _on_another_provider(name: str, where: str) -> BaseChatModel:
     except Exception as error:  # each provider's package has errors of its own
         cause = str(error).split("\n\n")[0]
         raise DefinitionError(f"{where}: LangChain cannot build the model {name!r}. {cause}\n{local}") from error
+
+
+def is_script(model: Any) -> bool:
+    """Whether a model gives answers that were written in advance."""
+    fakes = GenericFakeChatModel, FakeMessagesListChatModel
+    return any(getattr(type(inner), "is_script", isinstance(inner, fakes)) for inner, _ in unwrapped(model))

@@ -53,6 +53,8 @@ async def ask_agent(
     check = ReplyCheck(
         agent=name,
         has_own_instructions=bool(definition and (definition.instructions or definition.additional_instructions)),
+        coordinator_knows_more=_coordinator_knows_more(app),
+        owner=functools.partial(_owner, run),
         is_team_member=mark.team is not None,
         briefing=briefing,
         messages=messages,
@@ -69,7 +71,7 @@ async def ask_agent(
         prompt_context=await _prompt_context(run),
         turn=turn,
         history=History(name, app.limits, run.past_turns(), only_routes=name == COORDINATOR and _only_routes(app)),
-        speaks=speaks_to_user(app, name, turn),
+        speaks=speaks_to_user(app, name, turn) and (name == COORDINATOR or not check.parts_left),
         output=definition.output if definition else None,
         texts=run.gate.texts,
         with_files=run.attachments.put_back,
@@ -142,6 +144,16 @@ async def _prompt_context(run: Run) -> str:
             log.exception("prompt_context raised an exception.")
             raise ModelError(f"prompt_context raised {type(error).__name__}. The log has the details.") from error
     return run.prompt_context or ""
+
+
+def _coordinator_knows_more(app: App) -> bool:
+    definition = app.catalog.definition(COORDINATOR)
+    return bool(definition.instructions or definition.additional_instructions) or not _only_routes(app)
+
+
+def _owner(run: Run, action: str) -> str:
+    owner = run.app.catalog.owner(action, run.user)
+    return owner if owner in run.app.catalog.targets(COORDINATOR, run.user) else ""
 
 
 def _only_routes(app: App) -> bool:

@@ -13,17 +13,19 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from mentorgraph.catalog.arguments import Arguments, BadArguments
 from mentorgraph.catalog.entries import ROUTER
 from mentorgraph.errors import ModelError
+from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
 from mentorgraph.llm.answer_filter import AnswerFilter, Withheld
 from mentorgraph.llm.attachments import readable, without_failed_files
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.calling import ModelCaller
+from mentorgraph.llm.doubts import Doubt, Doubts
 from mentorgraph.llm.endings import ended, ending, is_overflow
 from mentorgraph.llm.history import History, Window
 from mentorgraph.llm.reminders import with_reminder
 from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.llm.sizes import BYTES_A_TOKEN, tokens
-from mentorgraph.llm.tool_calls import repaired, with_calls, without_oversized
+from mentorgraph.llm.tool_calls import repaired, with_calls, with_handoffs, without_oversized
 from mentorgraph.reply import StopReason
 from mentorgraph.text import storable
 from mentorgraph.texts import Texts
@@ -64,43 +66,60 @@ class ModelRequest:
 
 async def ask(request: ModelRequest, caller: ModelCaller) -> tuple[AIMessage, bool]:
     """The answer as it is to be stored, and whether it is of use. If not, it has only its mark."""
-    briefing, turn, limits = request.briefing, request.turn, caller.limits
-    is_router = request.mark.agent == ROUTER
-    conversation = _Conversation(request)
-    mark = request.mark._replace(tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash)
+    briefing, check, is_in_prose = request.briefing, request.check, not (request.cue or request.output)
+    conversation, answer_filter = _Conversation(request), _answer_filter(request, caller)
+    mark = request.mark._replace(tools=briefing.tools, prompt=briefing.prompt_hash, rules=briefing.rules_hash, tries=0)
+    calls_left = caller.limits.model_calls - request.turn.model_calls
     retry: list[AnyMessage] = []
-    answer_filter = _answer_filter(request, caller)
-    last_try = min(_TRIES, limits.model_calls - turn.model_calls)
-    for tries in range(1, last_try + 1):
+    doubted: list[Doubt] = []
+    # A call that is put back does not use up a try.
+    while mark.tries < (last_try := min(_TRIES + bool(doubted), calls_left)):
         if answer_filter:
-            answer_filter.start_try(is_last=tries == last_try)
+            answer_filter.start_try(is_last=mark.tries + 1 == last_try)
         message = _as_refusal(await conversation.ask(caller, retry, answer_filter), request.texts)
         claimed = bool(answer_filter and answer_filter.withheld and answer_filter.withheld.reason)
-        mark = mark._replace(tries=tries, withheld=mark.withheld + claimed, window=list(conversation.window))
-        if not (request.cue or request.output) and request.check.works_around(message.tool_calls):
+        mark = mark._replace(tries=mark.tries + 1, withheld=mark.withheld + claimed, window=list(conversation.window))
+        if is_in_prose and check.works_around(message.tool_calls):
             break
         if message.tool_calls or message.invalid_tool_calls:
-            taken = conversation.call_ids()
-            taken |= {call["id"] or "" for step in turn.open_steps for call in step.open_calls()}
-            message, broken = repaired(message, taken)
-            message, oversized = without_oversized(message, limits.argument_chars)
-            if is_router:  # it is asked only once, so any other call counts as "none"
-                message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
-            mark = mark._replace(key=secrets.token_hex(6), broken=broken or (), oversized=oversized or ())
-            return _for_storage(message, mark), True
-        if answer_filter and answer_filter.withheld and not answer_filter.gave_account:
-            retry = [HumanMessage(_objection(answer_filter.withheld))]
-            continue
-        message, retry = _judge_answer(message, request.output)
-        if not retry or is_router:
-            stop: StopReason = "truncated" if ending(message) in ("cut_off", "filtered") else "answered"
-            mark = mark._replace(stop=stop if request.speaks else None, json=step_mark(message).json)
-            return _for_storage(message, mark), True
-    if request.check.forbidden and not (request.cue or request.output):
+            message, with_faults = _with_sound_calls(message, mark, request, conversation, caller.limits)
+            doubts = conversation.doubts()
+            found = doubts.about(message.tool_calls) if is_in_prose else {}
+            if all(doubt in doubted for doubt in found.values()) or not (doubted or mark.tries < calls_left):
+                return _for_storage(message, with_faults), True
+            if doubted:  # it does not stand by its first guess, but has made another
+                return _own_answer(doubts.in_own_words(found.values()), mark, request), True
+            retry, doubted = doubts.put_back(message, found), list(found.values())
+        elif answer_filter and answer_filter.withheld and not answer_filter.gave_account:
+            retry.append(HumanMessage(_objection(answer_filter.withheld)))
+        else:
+            message, complaint = _judge_answer(message, request.output)
+            if not complaint or mark.agent == ROUTER:
+                stop: StopReason = "truncated" if ending(message) in ("cut_off", "filtered") else "answered"
+                mark = mark._replace(stop=stop if request.speaks else None, json=step_mark(message).json)
+                return _for_storage(message, mark), True
+            retry += complaint
+    if is_in_prose and check.forbidden:
         # The model keeps reaching for the tool that it was not given, so the library says why there is none.
-        mark = mark._replace(stop="answered" if request.speaks else None)
-        return _for_storage(AIMessage(request.check.account()), mark), True
+        return _own_answer(check.account(), mark, request), True
     return _for_storage(AIMessage(""), mark), False
+
+
+def _with_sound_calls(
+    message: AIMessage, mark: StepMark, request: ModelRequest, conversation: "_Conversation", limits: Limits
+) -> tuple[AIMessage, StepMark]:
+    """The message with calls that can be stored and sent back, and a mark that names those which must not run."""
+    open_ids = {call["id"] or "" for step in request.turn.open_steps for call in step.open_calls()}
+    message, broken = repaired(message, conversation.call_ids() | open_ids)
+    message, oversized = without_oversized(message, limits.argument_chars)
+    message = with_handoffs(message, request.briefing.schemas, request.check.request.text)
+    if mark.agent == ROUTER:  # it is asked only once, so any other call counts as "none"
+        message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
+    return message, mark._replace(key=secrets.token_hex(6), broken=broken or (), oversized=oversized or ())
+
+
+def _own_answer(text: str, mark: StepMark, request: ModelRequest) -> AIMessage:
+    return _for_storage(AIMessage(text), mark._replace(stop="answered" if request.speaks else None))
 
 
 def _answer_filter(request: ModelRequest, caller: ModelCaller) -> AnswerFilter | None:
@@ -124,23 +143,26 @@ class _Conversation:
     def __init__(self, request: ModelRequest) -> None:
         self._request, self._room = request, request.briefing.room
         self._seen, self.window = self._within(self._room)
+        self._prompt = "\n\n".join(filter(None, [request.briefing.prompt, request.prompt_context]))
 
     async def ask(self, caller: ModelCaller, retry: list[AnyMessage], answer_filter: AnswerFilter | None) -> AIMessage:
         request, briefing = self._request, self._request.briefing
-        prompt = SystemMessage("\n\n".join(filter(None, [briefing.prompt, request.prompt_context])))
         has_moved = any(step.agent == request.mark.agent for step in request.turn.steps)
         while True:
             try:
                 return await caller.call(
                     briefing.model if has_moved else briefing.first_model,
-                    [prompt, *await self._as_sent(), *retry],
+                    [SystemMessage(self._prompt), *await self._as_sent(), *retry],
                     answer_filter=answer_filter,
                     is_spoken=request.speaks and not request.output,
-                    only_json=any(message.type == "ai" for message in retry),  # it is shown its own wrong answer
+                    only_json=any(m.type == "ai" and not m.tool_calls for m in retry),  # it is shown its wrong answer
                 )
             except ModelError as error:
                 if not (await self._shrink() if is_overflow(error.__cause__) else self._drop_failed_files()):
                     raise
+
+    def doubts(self) -> Doubts:
+        return Doubts(self._request.check, self._prompt, self._seen)
 
     def call_ids(self) -> set[str]:
         """Those of the turns that are sent whole, whether or not this agent sees the calls."""

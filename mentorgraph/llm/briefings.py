@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from mentorgraph.catalog.entries import COORDINATOR, NO_SPECIALIST, ROUTE_TOOL, ROUTER, VERDICT_TOOL, Action, Catalog
-from mentorgraph.catalog.models import unwrapped
+from mentorgraph.catalog.models import is_script, unwrapped
 from mentorgraph.limits import Limits
 from mentorgraph.llm import prompts
 from mentorgraph.llm.adapter import BoundModel, Settings, adapted, is_configurable
@@ -27,7 +27,8 @@ class Briefing:
 
     prompt: str
     prompt_hash: str
-    tools: list[str]
+    schemas: dict[str, dict[str, Any]]
+    """The parameters of each tool that it is offered."""
     model: BoundModel
     first_model: BoundModel
     rules: dict[str, Any]
@@ -35,8 +36,17 @@ class Briefing:
     room: int | None
     """How many tokens of conversation fit beside the prompt and the tools, if the model's window is known."""
     app: AppFacts
+    is_script: bool
+    """Whether the answers are fixed in advance, so that there is no spare one for a second thought."""
     closed: Sequence[str] = ()
     """The agent's actions that this user may not run."""
+
+    @property
+    def tools(self) -> list[str]:
+        return list(self.schemas)
+
+    def is_write(self, tool: str) -> bool:
+        return tool in self.schemas and tool in self.app.actions and self.app.actions[tool].is_write
 
 
 class Briefings:
@@ -101,7 +111,7 @@ class Briefings:
         )
         forced = choice if choice in names or (choice == "any" and names != [ROUTE_TOOL]) else None
         rules = {**agent.rules(), **({"team": team.rules()} if team else {})}
-        prompt = prompts.system_prompt(agent, others, closed, team)
+        prompt = prompts.system_prompt(agent, others, closed, team, has_router=bool(self._router_model))
         return replace(_briefing(prompt, agent.model, settings, forced, rules, self._app), closed=closed)
 
 
@@ -112,13 +122,14 @@ def _briefing(
     return Briefing(
         prompt=prompt,
         prompt_hash=digest(prompt, length=8),
-        tools=[tool["function"]["name"] for tool in settings.tools],
+        schemas={tool["function"]["name"]: tool["function"]["parameters"] for tool in settings.tools},
         model=usual,
         first_model=adapted(model, replace(settings, tool_choice=forced)) if forced else usual,
         rules=rules,
         rules_hash=digest(json.dumps(rules, sort_keys=True), length=16),
         room=_room(model, prompt, settings.tools),
         app=app,
+        is_script=is_script(model),
     )
 
 

@@ -1,9 +1,13 @@
 """What a model is told when the reply check has withheld its answer, or when it is apt to go wrong."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 _QUOTED_CHARS = 300
+
+AFTER_A_FAILURE = "(This changed nothing. Do not retry with this or with a guess. Tell the user why, in one sentence.)"
+REST_IS_NOT_YOURS = "(Another specialist does the rest. Once your part is done, say what you did in one sentence.)"
+HELD_BACK = "Not run, as another call of this message was not. Make it again if it is still needed."
 
 
 def false_claim(sentence: str, setbacks: Collection[str]) -> str:
@@ -28,12 +32,25 @@ def forbidden(actions: Sequence[str]) -> str:
     return f"(This user is not allowed to use {', '.join(actions)}. Tell them so, and call no other tool in its place.)"
 
 
-def only_a_first_step(request: str) -> str:
-    return f"(That is only the first step. Go on until you have done what the user asked: {request[:_QUOTED_CHARS]})"
+def made_up(arguments: Sequence[str], look_ups: Sequence[str]) -> str:
+    """`look_ups` are the reads that might find the values."""
+    advice = f"Look it up with {' or '.join(look_ups)}, or else ask" if look_ups else "Ask"
+    return (
+        f"Not run: the user has not given {' and '.join(arguments)}. Do not retry with a guess. "
+        f"{advice} the user for it, in one sentence."
+    )
 
 
-def guessed(arguments: Sequence[str]) -> str:
-    return f"(You guessed {' and '.join(arguments)}. Do not guess again: look it up, or else ask the user for it.)"
+def not_asked_for(action: str) -> str:
+    return (
+        f"Not run: the user did not ask for {action}. If no tool of yours does what they asked, "
+        "say in one sentence that you cannot do it."
+    )
+
+
+def parts_left(parts: Mapping[str, str]) -> str:
+    listed = ", and ".join(f"{specialist} for {action}" for specialist, action in parts.items())
+    return f"(If the user asked for it, hand over to {listed}.)"
 
 
 def left_to_do(ids: Sequence[str]) -> str:

@@ -12,8 +12,8 @@ from mentorgraph.texts import ENGLISH
 _MAX_ABILITIES_CHARS = 1_200
 
 EMPTY_REPLY = (
-    "Your reply was empty or unreadable. Call one of your own tools, with a JSON object of arguments. "
-    "If none of them fits, tell the user so in plain words."
+    "Your reply was empty or unreadable. If one of your own tools does what is asked, call it with a JSON object of "
+    "arguments. If none does, call no tool, and tell the user so in one sentence."
 )
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
 LEFT_OUT = "(A request that the model's provider refused is left out here.)"
@@ -37,7 +37,9 @@ BAD_VERDICT = f"Not recorded: call {VERDICT_TOOL} once, with approved as true or
 NOBODY_TOOK_IT = "No specialist takes this request. Use your own tools, or say that you cannot help with it."
 
 
-def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str], team: Team | None) -> str:
+def system_prompt(
+    agent: Agent, others: Mapping[str, str], closed: Sequence[str], team: Team | None, *, has_router: bool
+) -> str:
     """`others` describes the specialists within reach, and `closed` names the actions that this user may not run."""
     definition = agent.definition
     if agent.name == COORDINATOR:
@@ -45,7 +47,8 @@ def system_prompt(agent: Agent, others: Mapping[str, str], closed: Sequence[str]
         if others:
             parts.append(
                 f"Call {ROUTE_TOOL} for every request that fits a specialist below, follow-up questions too. "
-                f"Only they can look things up or make changes in their areas.\n{_listing(others)}"
+                f"Only they can look things up or make changes in their areas.\n"
+                f"{_listing(others, as_calls=not has_router)}"
             )
     elif team:
         parts = [f"You are {agent.name}, in a team that does this: {definition.description}"]
@@ -231,7 +234,7 @@ def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
         case _, "repeat":
             return f"Refused: this call of {name} was already declined, or may have run. Do not retry. Tell the user."
         case _, "already_done":
-            return f"Not run again: this call of {name} is already done. Do what is left of the request, or answer."
+            return f"Not run again: this call of {name} is already done. Do not retry. Do the rest, or answer."
         case _, "switched_off":
             return f"Refused: {name} is switched off for now. Tell the user so."
         case _, "no_such_action":
@@ -246,8 +249,10 @@ def _outcome(record: CallRecord, offered: Iterable[str]) -> str:
             return f"{status.capitalize()}: {name} met an internal error, and changed nothing. Tell the user."
 
 
-def _listing(agents: Mapping[str, str]) -> str:
-    return "\n".join(f"- {name}: {description}" for name, description in agents.items())
+def _listing(agents: Mapping[str, str], *, as_calls: bool = True) -> str:
+    """A small model takes a bare name in a list for a tool, and some servers drop such a call without a trace."""
+    form = f'- {ROUTE_TOOL}(specialist="{{}}"): {{}}' if as_calls else "- {}: {}"
+    return "\n".join(form.format(name, description) for name, description in agents.items())
 
 
 def _json(value: Any) -> str:

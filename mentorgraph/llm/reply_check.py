@@ -15,9 +15,10 @@ from mentorgraph.llm.answer_filter import SentenceFilter
 from mentorgraph.llm.briefings import Briefing
 from mentorgraph.llm.claims.evidence import Evidence
 from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
-from mentorgraph.llm.claims.fit import request_fit
+from mentorgraph.llm.claims.fit import request_fit, writes_asked_for
 from mentorgraph.llm.claims.judge import Judge
 from mentorgraph.llm.claims.request import Request, read_request
+from mentorgraph.llm.claims.verbs import DO
 from mentorgraph.reply import Call
 from mentorgraph.texts import Texts
 from mentorgraph.transcript.calls import account, calls_in
@@ -41,6 +42,10 @@ class ReplyCheck:
     agent: str
     is_team_member: bool
     has_own_instructions: bool
+    coordinator_knows_more: bool
+    """Whether its wording of a task may hold something that a specialist cannot see for itself."""
+    owner: Callable[[str], str]
+    """Gives the specialist that has an action, or "" if the coordinator cannot hand this user over to it."""
     briefing: Briefing
     messages: Sequence[AnyMessage]
     turn: Turn
@@ -96,9 +101,7 @@ class ReplyCheck:
         if [is_routing(call) and call["args"].get("specialist") for call in calls] == [COORDINATOR]:
             return True
         # An app's own instructions may name what to do instead, such as to file a request.
-        actions, offered = self.briefing.app.actions, self.briefing.tools
-        names = (call["name"] for call in calls if call["name"] in offered and call["name"] in actions)
-        return not self.has_own_instructions and any(actions[name].is_write for name in names)
+        return not self.has_own_instructions and any(self.briefing.is_write(call["name"]) for call in calls)
 
     @cached_property
     def forbidden(self) -> list[str]:
@@ -117,10 +120,38 @@ class ReplyCheck:
     @cached_property
     def request(self) -> Request:
         """The user's words with the coordinator's wording of them, or that alone if this is one task of several."""
-        turn = self.turn
-        own = str(turn.message.text) if turn.message else ""
-        task = (turn.queue and turn.queue[0].request) or ""
-        return read_request(task if task and turn.has_several_requests else f"{own}\n{task}", self.briefing.app)
+        if not (self.task and self.follows_task):
+            return self._users_request
+        own = "" if self.turn.has_several_requests else self._users_request.text
+        return read_request(f"{own}\n{self.task}", self.briefing.app)
+
+    @property
+    def task(self) -> str:
+        return (self.turn.queue and self.turn.queue[0].request) or ""
+
+    @cached_property
+    def follows_task(self) -> bool:
+        """False if the user asked for one kind of change, and the coordinator's wording has other verbs or figures."""
+        own = self._users_request
+        is_only_task = len(self.turn.assignments) == 1 and len(own.changes - {DO}) == 1
+        if not is_only_task or self.coordinator_knows_more or self.briefing.is_script:
+            return True
+        task = read_request(self.task, self.briefing.app)
+        return (task.changes, task.figures) == (own.changes, own.figures)
+
+    @cached_property
+    def parts_left(self) -> dict[str, str]:
+        """Where the user asks for the writes of several specialists, those who have not had their part, with it."""
+        own = self._users_request
+        if len(own.changes) < 2 or self.briefing.is_script:
+            return {}
+        parts = {self.owner(write.name): write.name for write in writes_asked_for(own, self.briefing.app.writes)}
+        had_theirs = {"", self.agent, *(assignment.agent for assignment in self.turn.assignments)}
+        return {name: write for name, write in parts.items() if name not in had_theirs} if len(parts) > 1 else {}
+
+    @cached_property
+    def _users_request(self) -> Request:
+        return read_request(str(self.turn.message.text) if self.turn.message else "", self.briefing.app)
 
     @cached_property
     def has_files(self) -> bool:
@@ -130,9 +161,8 @@ class ReplyCheck:
 
     def _may_claim(self) -> bool:
         """Whether a stream must wait for the end of each sentence."""
-        app = self.briefing.app
-        can_write = any(name in app.actions and app.actions[name].is_write for name in self.briefing.tools)
-        speaks_for_writers = self.agent == COORDINATOR and bool(app.writes)
+        can_write = any(map(self.briefing.is_write, self.briefing.tools))
+        speaks_for_writers = self.agent == COORDINATOR and bool(self.briefing.app.writes)
         return bool(self.app_check or can_write or speaks_for_writers or self.request.changes)
 
     def _ask_app(self, sentence: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall
 
+from mentorgraph.catalog.entries import ROUTE_TOOL
 from mentorgraph.llm.endings import ending
 from mentorgraph.text import json_length, storable
 from mentorgraph.transcript.marks import digest
@@ -65,6 +66,19 @@ def repaired(message: AIMessage, taken: set[str]) -> tuple[AIMessage, list[str]]
     ]
     message = _rewritten(message, _numbered(calls, taken))
     return message, [call["id"] or "" for call, is_sound in zip(message.tool_calls, sound, strict=True) if not is_sound]
+
+
+def with_handoffs(message: AIMessage, schemas: dict[str, Block], request: str) -> AIMessage:
+    """A call of a specialist's name, where no tool has that name, can only mean a handoff."""
+    targets = schemas.get(ROUTE_TOOL, {}).get("properties", {}).get("specialist", {}).get("enum", ())
+
+    def meant(call: ToolCall) -> ToolCall:
+        if call["name"] in schemas or call["name"] not in targets:
+            return call
+        args = {"specialist": call["name"], "request": call["args"].get("request") or request}
+        return {**call, "name": ROUTE_TOOL, "args": args}
+
+    return with_calls(message, list(map(meant, message.tool_calls)))
 
 
 def without_oversized(message: AIMessage, limit: int) -> tuple[AIMessage, list[str]]:

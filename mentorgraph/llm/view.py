@@ -209,8 +209,12 @@ def _is_answer(step: Step) -> bool:
 
 def _note(turn: Turn, assignment: Assignment) -> Iterator[AnyMessage]:
     is_first = turn.message and len(turn.assignments) == 1 and len(turn.steps[0].message.tool_calls) == 1
-    if not (is_first and turn.message and assignment.request == turn.message.content):
+    if not (is_first and turn.message and _plain(assignment.request) == _plain(turn.message.content)):
         yield HumanMessage(prompts.handoff_note(assignment.request or ""))
+
+
+def _plain(request: object) -> str:
+    return str(request).rstrip(".!? ")
 
 
 def _spoken(step: Step) -> Iterator[AnyMessage]:

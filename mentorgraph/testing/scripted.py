@@ -64,8 +64,8 @@ class ScriptedModel(BaseChatModel):
     function from the request to any of these.
     """
 
-    has_coordinators_steps: ClassVar[bool] = True
-    """So it is asked as the coordinator even where there is only one specialist to choose."""
+    is_script: ClassVar[bool] = True
+    """So it is asked as the coordinator even where there is only one specialist, and its calls are not doubted."""
 
     _steps: deque[Step] = PrivateAttr(default_factory=deque)
     _requests: list[Request] = PrivateAttr(default_factory=list)

@@ -31,7 +31,7 @@ class StandInBriefings(Briefings):
         briefing = self._original.briefings.get(agent, user, switched_off.union(step.off if step else ()), page_tools)
         self._prompts[briefing.prompt_hash] = briefing.prompt
         usual, first = (_Model(model, lambda: self._answer(agent)) for model in (briefing.model, briefing.first_model))
-        return replace(briefing, model=usual, first_model=first)
+        return replace(briefing, model=usual, first_model=first, is_script=briefing.is_script or not self._real.model)
 
     def _answer(self, agent: str) -> AIMessage | None:
         """The recorded answer, or None where the real model is to give one."""
@@ -45,7 +45,7 @@ class StandInBriefings(Briefings):
         if real.model:
             return None
         # An answer that was of no use is not stored, but it counted towards the limits.
-        is_unusable = cursor.count(cursor.position) < step.tries - 1 or step.stop == "model_failed"
+        is_unusable = (cursor.count(cursor.position) == 0 and step.tries > 1) or step.stop == "model_failed"
         return AIMessage("") if is_unusable else as_message(step, cursor.ids, self._original.limits.argument_chars)
 
 

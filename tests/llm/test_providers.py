@@ -112,7 +112,9 @@ def test_an_agents_reasoning_comes_back_to_it_across_a_pause(talk):
 
 @pytest.mark.slow
 def test_several_calls_in_a_message_each_get_a_result(talk):
-    reply = talk(route("Shipping", "Track"), [TO_CASES, TRACK], [CLOSE, LIST, CLOSE_2], text="Track, and close both")
+    reply = talk(
+        route("Shipping", "Track"), [TO_CASES, TRACK], [CLOSE, LIST, CLOSE_2], text="Track, and close C-1 and C-2"
+    )
     reply = talk(approve=reply.pending.id)
     assert outcomes(talk("One is closed.", reject=reply.pending.id)) == [("close_case", "rejected")]
     assert talk(route("Shipping", "Again"), "At the depot.", text="And now?").agent == "Shipping"
@@ -147,7 +149,7 @@ def test_a_teams_review_over_two_rounds(talk):
     credit = call("give_credit", case_number="C-1", dollars=20, reason="Late")
     yes = call("give_verdict", approved=True, reason="Fair.")
     rounds = [GET, "It is open.", "Is it late?", "It is.", yes]
-    reply = talk(route("BillingSpecialist", "Credit"), credit, *rounds, text="Give a credit")
+    reply = talk(route("BillingSpecialist", "Credit"), credit, *rounds, text="Give a credit of 20 on C-1")
     assert reply.pending.verdict.reason == "Fair."
     assert talk("Withdrawn.", reject=reply.pending.id).text == "Withdrawn."
     assert talk(route("CaseReview", "Review"), *rounds, text="Review C-1").data["approved"]

@@ -55,4 +55,4 @@ class Runner:
         reply = chat.send(text)
         while reply.pending:
             reply = (chat.approve if approve else chat.reject)(reply.pending.id)
-        return reply.text
+        return "\n".join([reply.text, *reply.notices])

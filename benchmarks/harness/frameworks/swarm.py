@@ -1,5 +1,6 @@
 """langgraph-swarm: agents hand over to each other, and the last one gets the next message."""
 
+import functools
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -10,11 +11,23 @@ from harness.frameworks.langgraph_common import converse, saver, specialist_agen
 from harness.spec import COORDINATOR, COORDINATOR_PROMPT, HAND_OVER, App
 
 
+def handoff(name: str, description: str):
+    tool = create_handoff_tool(agent_name=name, description=f"Transfer to {name}. {description}")
+    transfer = tool.func
+
+    @functools.wraps(transfer)
+    def reworded(*args, **kwargs):
+        # A small model takes the usual "Successfully transferred" to mean that the work is done.
+        command = transfer(*args, **kwargs)
+        command.update["messages"][-1].content = f"You are now {name}. Nothing is done yet, so call your own tool."
+        return command
+
+    tool.func = reworded
+    return tool
+
+
 def handoffs(app: App, sender: str):
-    return [
-        create_handoff_tool(agent_name=name, description=f"Transfer to {name}. {description}")
-        for name, description in app.neighbours(sender).items()
-    ]
+    return [handoff(name, description) for name, description in app.neighbours(sender).items()]
 
 
 class Runner:

@@ -1,5 +1,7 @@
 """How well the words of a claim fit an action, or one call of it."""
 
+from collections.abc import Iterator, Sequence
+
 from mentorgraph.llm.claims import verbs
 from mentorgraph.llm.claims.claim import Claim
 from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
@@ -55,6 +57,15 @@ def request_fit(request: Request, action: ActionFacts) -> int:
     # "Close C-1" names no case, but "update my phone" is not about `update_salary`.
     is_about_it = shared or (not request.changes & verbs.GENERAL and request.ids)
     return fit + len(shared) if fit >= SYNONYM and is_about_it else 0
+
+
+def writes_asked_for(request: Request, writes: Sequence[ActionFacts]) -> Iterator[ActionFacts]:
+    """For each verb of the request, the one write that has this verb and shares the most words with it."""
+    for verb in sorted(request.changes):
+        shared = {action: len(request.stems & action.stems) for action in writes if verb in action.verbs}
+        best = [action for action, count in shared.items() if count == max(shared.values())]
+        if len(best) == 1 and request_fit(request, best[0]):
+            yield best[0]
 
 
 def score(claim: Claim, fit: int, described_by: frozenset[str]) -> int:

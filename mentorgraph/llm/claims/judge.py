@@ -74,6 +74,8 @@ class _Scale:
         if at_stake:
             # "Your seat is confirmed", after a look-up, more likely describes the seat than a change to it.
             return bool(claim.kind or self._writes.unmade) or claim.form != "state" or not self._reads.calls
+        if claim.form == "state" and self._writes.failure_tells_of(claim):
+            return False
         may_retell_a_file = self._has_files and claim.form != "done" and "successfully" not in claim.words
         return not (may_retell_a_file and not self._request.changes) and self._is_unasked_news(claim)
 

@@ -7,7 +7,7 @@ from mentorgraph.llm.claims.claim import Claim
 from mentorgraph.llm.claims.evidence import Evidence
 from mentorgraph.llm.claims.facts import ActionFacts, CallFacts
 from mentorgraph.llm.claims.fit import SYNONYM, action_fit, call_fit, score
-from mentorgraph.llm.claims.words import id_shape, name_words, number, stem_set, stems, word_set
+from mentorgraph.llm.claims.words import SMALL_WORDS, id_shape, name_words, number, stem_set, stems, word_set
 
 _EARLIER = word_set("already earlier previously before yesterday ago originally")
 _ALL = word_set("all both everything each")
@@ -41,6 +41,12 @@ class Writes:
 
     def failed_to_make(self, claim: Claim) -> bool:
         return any(action_fit(claim.kind, call.action) for call in self.unmade)
+
+    def failure_tells_of(self, claim: Claim) -> bool:
+        """As in "the workshop is closed", after a write that failed with "The workshop is shut on Sundays"."""
+        subject = stems(word for word in claim.head[-2:] if word not in SMALL_WORDS)
+        failed = (call for call in self.unmade if call.outcome == "failed" and not claim.ids)
+        return any(subject & stems(name_words(call.result[:300])) - call.action.stems for call in failed)
 
     def made(self, claim: Claim) -> bool:
         """Whether each record that the claim names was changed, by a call that fits it better than any other does."""
