@@ -129,7 +129,7 @@ class Mentor(Approvals, Operations):
         )
         self._app = App(
             policy=policy,
-            briefings=Briefings(catalog, router_model, limits or Limits()),
+            briefings=Briefings(catalog, router_model, limits),
             replies=replies,
             has_model_router=router_model is not None,
             local_router=local_router,

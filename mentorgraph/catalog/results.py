@@ -46,6 +46,8 @@ def present(value: Any, declared: TypeAdapter[Any] | None = None) -> Result:
         UnreadableResult: The value has no JSON form, or does not fit `declared`.
         ToolFailure: The value is a message that reports an error.
     """
+    if type(value) is str:
+        return Result(to_json_value(value))
     try:
         if blocks.is_message(value):
             if blocks.reports_error(value):

@@ -7,54 +7,32 @@ import contextvars
 import dis
 import functools
 import gc
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
+from mentorgraph.catalog.libraries import (
+    BOUND_NAMES,
+    CONNECTION_SETTINGS,
+    DATABASES,
+    DEPENDS_ON,
+    HOLDERS,
+    SHAREABLE,
+    is_in,
+    is_installed,
+    is_safe_code,
+)
 from mentorgraph.catalog.services import PerCall
 from mentorgraph.user import User
 
 MAX_OBJECTS = 10_000
 
+_AN_ITEM = "[]"
 _SCALARS = frozenset([str, int, float, bool, bytes, type(None)])
-# Modules whose objects only hold others, as a list or a bound method does.
-_HOLDERS = ("builtins", "collections", "functools", "types")
-# Modules and classes whose objects may be used by several threads or tasks at once.
-_SHAREABLE = (
-    *("abc", "asyncio.locks", "asyncio.queues", "concurrent", "dataclasses", "datetime", "decimal", "enum"),
-    *("fractions", "itertools", "logging", "os", "pathlib", "queue", "_queue", "random", "_random", "re", "string"),
-    *("threading", "_thread.lock", "typing", "uuid", "zoneinfo", "collections.abc", "contextlib"),
-    *("aiohttp", "httpx", "httpx2", "requests", "urllib3", "botocore.client", "numpy", "pandas", "psycopg_pool"),
-    *("anthropic", "openai", "annotated_types", "typing_extensions"),
-    *(f"sqlalchemy.{part}" for part in ("exc", "inspection", "sql", "util")),
-    *(f"sqlalchemy.orm.{part}" for part in ("attributes", "decl_api", "decl_base", "instrumentation")),
-    *("pydantic", "pydantic_core", "langchain_core.tools", "langchain_core.load", "langgraph.config", "django.conf"),
-    *("langchain_core.runnables.base.Runnable", "langchain_core.runnables.base.RunnableSerializable"),
-    *("mentorgraph.catalog", "mentorgraph.errors", "mentorgraph.user"),
-    *(f"sqlalchemy.pool.impl.{pool}" for pool in ("QueuePool", "AsyncAdaptedQueuePool", "NullPool")),
-)
-# Libraries' objects that are as safe as these attributes of theirs are.
-_DEPENDS_ON = {
-    "httpx.Client": ("auth", "event_hooks"),
-    "httpx2.Client": ("auth", "event_hooks"),
-    "requests.sessions.Session": ("auth", "hooks"),
-    "sqlalchemy.engine.base.Engine": ("pool",),
-    "sqlalchemy.ext.asyncio.engine.AsyncEngine": ("sync_engine",),
-    "sqlalchemy.ext.asyncio.session.async_sessionmaker": ("kw",),
-    "sqlalchemy.orm.session.sessionmaker": ("kw",),
-}
-# Code from these may open a connection for the app to keep. That is safe only in a factory, which makes one a call.
-_DATABASES = ("sqlite3", "_sqlite3", "psycopg", "sqlalchemy")
-# The parts of the standard library that care about their thread, or that reach code by other ways than its name.
-_BOUND_MODULES = (*_DATABASES, "dbm", "importlib", "shelve", "signal", "tkinter")
-_BOUND_NAMES = frozenset(
-    {"current_thread", "get_event_loop", "get_ident", "get_native_id", "main_thread", "eval", "exec", "globals"}
-)
 
 
 class Need(IntEnum):
@@ -104,7 +82,7 @@ class _Walk:
             if type(thing := self.queue.pop()) not in _SCALARS and id(thing) not in self._seen:
                 self._seen[id(thing)] = thing
                 self._visit(thing)
-        for name in self._names & _BOUND_NAMES:
+        for name in self._names & BOUND_NAMES:
             self._note(Need.ITS_THREAD, name)
         return Finding(Need.TO_BE_ALONE, "interrupt") if "interrupt" in self._names else self._found
 
@@ -116,7 +94,8 @@ class _Walk:
         return bool(self.queue)
 
     def _note(self, need: Need, culprit: str) -> None:
-        self._found = max(self._found, Finding(need, culprit))
+        if need > self._found.need:
+            self._found = Finding(need, culprit)
 
     def _visit(self, thing: Any) -> None:
         kind = type(thing)
@@ -146,7 +125,11 @@ class _Walk:
         self._names |= code.names
         held += [function.__globals__.get(name) for name in code.globals]
         held += [function.__defaults__, function.__kwdefaults__]
-        self.queue += [item for item in held if not (is_factory and _is_database_code(item))]
+        self.queue += [item for item in held if not (is_factory and is_in(_home_of(item), DATABASES))]
+        may_keep = code.stores if is_factory else code.stores - {_AN_ITEM}
+        if may_keep and function.__name__ != "__init__":  # as in `self.db = self.db or connect()`
+            for module in filter(self._is_library, [*map(_home_of, held), *code.imports]):
+                self._note(Need.NOTHING if is_safe_code(module) else Need.ITS_TURN, module)
         for module in code.imports:
             self._use_library(module)
 
@@ -168,16 +151,16 @@ class _Walk:
         libraries = [base.__module__ for base in cls.__mro__ if self._is_library(base.__module__)]
         for module in libraries:
             self._use_library(module)
-        if all(map(_is_safe_code, libraries)):  # the members of an ORM's model, say, are its library's concern
+        if all(map(is_safe_code, libraries)):  # the members of an ORM's model, say, are its library's concern
             self._offer_members(cls, is_built=False)
 
     def _visit_object(self, thing: Any) -> None:
         kind, name = type(thing), _name_of(type(thing))
-        if name in _DEPENDS_ON:
-            self.queue += [getattr(thing, attribute) for attribute in _DEPENDS_ON[name]]
-        elif not (_is_in(name, _SHAREABLE) or self._has_safe_bases(kind)):
+        if name in DEPENDS_ON:
+            self.queue += [getattr(thing, attribute) for attribute in DEPENDS_ON[name]]
+        elif not (is_in(name, SHAREABLE) or self._has_safe_bases(kind)):
             self._note(Need.ITS_TURN, name)
-        elif any(base.__module__ in _HOLDERS for base in kind.__mro__[:-1]):
+        elif any(base.__module__ in HOLDERS for base in kind.__mro__[:-1]):
             self.queue += gc.get_referents(thing)
         elif not self._is_library(kind.__module__):
             self._offer_members(kind, is_built=True)
@@ -199,16 +182,16 @@ class _Walk:
                 self.attributes[name].append(value)
 
     def _use_library(self, module: str) -> None:
-        if not _is_safe_code(module):
+        if not is_safe_code(module):
             self._note(Need.ITS_THREAD, module or "a relative import")
 
     def _has_safe_bases(self, cls: type) -> bool:
         bases = (base for base in cls.__mro__ if self._is_library(base.__module__))
-        return all(base.__module__ in _HOLDERS or _is_in(_name_of(base), _SHAREABLE) for base in bases)
+        return all(base.__module__ in HOLDERS or is_in(_name_of(base), SHAREABLE) for base in bases)
 
     def _is_library(self, module: str) -> bool:
         package = str(module).partition(".")[0]
-        return package != self._package and _is_installed(package) and not _is_in(module, ("mentorgraph.demo",))
+        return package != self._package and is_installed(package) and not is_in(module, ("mentorgraph.demo",))
 
 
 class _Code(NamedTuple):
@@ -216,17 +199,22 @@ class _Code(NamedTuple):
     names: frozenset[str]
     """Of the globals and the attributes that it reads."""
     imports: frozenset[str]
+    stores: frozenset[str]
+    """Where it may leave a value for later calls."""
 
 
 @functools.lru_cache(4096)
 def _read(code: CodeType) -> _Code:
     by_step = defaultdict[str, set[str]](set)
     for step in dis.get_instructions(code):
-        if step.opcode in dis.hasname:
+        if step.opcode in dis.hasname or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars):
             by_step[step.opname].add(step.argval)
+        if step.opname == "STORE_SUBSCR" or step.argval == "setdefault":
+            by_step["STORE_ITEM"].add(_AN_ITEM)
     loaded = by_step["LOAD_GLOBAL"] | by_step["LOAD_NAME"]
     named = set[str]().union(*(names for step, names in by_step.items() if not step.startswith("STORE")))
-    own = _Code(frozenset(loaded), frozenset(named), frozenset(by_step["IMPORT_NAME"]))
+    stored = set[str]().union(*(names for step, names in by_step.items() if step.startswith("STORE")))
+    own = loaded, named, by_step["IMPORT_NAME"], stored - CONNECTION_SETTINGS
     inner = [_read(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return _Code(*(frozenset[str]().union(*parts) for parts in zip(own, *inner, strict=True)))
 
@@ -241,28 +229,13 @@ def _attributes_of(thing: Any) -> Iterable[tuple[str, Any]]:
                 yield from (value or {}).items() if name == "__pydantic_private__" else [(name, value)]
 
 
-@functools.cache
-def _is_installed(package: str) -> bool:
-    path = str(getattr(sys.modules.get(package), "__path__", "") or getattr(sys.modules.get(package), "__file__", ""))
-    return package in sys.stdlib_module_names or package == "mentorgraph" or "-packages" in path
-
-
-def _is_safe_code(module: str) -> bool:
-    is_standard = module.partition(".")[0] in sys.stdlib_module_names
-    return (is_standard and not _is_in(module, _BOUND_MODULES)) or _is_in(module, _SHAREABLE)
-
-
-def _is_database_code(thing: Any) -> bool:
+def _home_of(thing: Any) -> str:
+    """The module of a function or a class, or a module itself. Other objects have none."""
     if type(thing) is ModuleType:
-        return _is_in(thing.__name__, _DATABASES)
-    is_code = issubclass(type(thing), type) or type(thing) in (FunctionType, type(len))
-    return is_code and _is_in(str(thing.__module__), _DATABASES)
+        return thing.__name__
+    is_code = issubclass(type(thing), type) or type(thing) in (FunctionType, BuiltinFunctionType)
+    return str(thing.__module__ or "") if is_code else ""
 
 
 def _name_of(cls: type) -> str:
     return f"{cls.__module__}.{cls.__name__}"
-
-
-@functools.lru_cache(4096)
-def _is_in(name: str, places: tuple[str, ...]) -> bool:
-    return any(f"{name}.".startswith(f"{place}.") for place in places)

@@ -2,11 +2,12 @@
 
 import argparse
 import pkgutil
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from mentorgraph.commands.targets import find_mentor
-from mentorgraph.errors import InvalidInput
+from mentorgraph.errors import InvalidInput, StorageError
 from mentorgraph.text import printable
 
 
@@ -23,6 +24,7 @@ def register(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from mentorgraph.storage.database import FORMAT
     from mentorgraph.storage.opening import open_database
     from mentorgraph.testing import Recording, replay
     from mentorgraph.testing.evaluation.files import as_yaml
@@ -33,7 +35,13 @@ def run(arguments: argparse.Namespace) -> int:
     mentor, redact = find_mentor(arguments.app), find(arguments.redact)
     saver = find(arguments.checkpointer)
     if arguments.database:
-        open_database(arguments.database, create=False).close()  # so that a mistyped path makes no new database
+        # A Mentor would make a new database at a mistyped path, and upgrade an old one under its workers.
+        with closing(open_database(arguments.database, create=False)) as database:
+            if database.format < FORMAT:
+                raise StorageError(
+                    f"The database has format {database.format}, and this version records from format {FORMAT}. "
+                    "Start your app once with this version, which upgrades the database."
+                )
         mentor = mentor.replace(database=arguments.database)
     with mentor:
         recording = Recording.from_thread(mentor, arguments.thread_id, redact=redact, checkpointer=saver)

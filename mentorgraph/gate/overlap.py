@@ -30,6 +30,7 @@ class Overlap:
         nearby = calls[: self._host.policy.limits.reads_at_once]
         reads = [call for call in takewhile(self._is_new_read, nearby) if not call.has_outcome]
         if len(reads) < 2:
+            self._needs.clear()  # a write may change what the reads after it can reach
             return
         reads = list(takewhile(lambda call: self._need(call) < Need.TO_BE_ALONE, reads))
         if not any(map(self._may_start_early, reads[1:])):
@@ -46,6 +47,7 @@ class Overlap:
     async def drop(self) -> None:
         """Give up the reads whose turn will not come in this run."""
         started, self.started, self.screened = list(self.started.values()), {}, {}
+        self._needs.clear()
         for execution in started:
             execution.cancel()
         for execution in started:

@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any
 
 from mentorgraph.errors import InvalidInput
+from mentorgraph.reply import Usage
 from mentorgraph.storage.database import Database, Execute, indexable, slots
 from mentorgraph.user import User, identifier
 
@@ -16,17 +17,6 @@ _DAY = 86_400
 _FIRST_DAY = date(1970, 1, 1)
 _ERASED = "[erased]"
 _COUNTS = ("model_calls", "input_tokens", "output_tokens", "cached_tokens")
-
-
-class Counts(Protocol):
-    @property
-    def model_calls(self) -> int: ...
-    @property
-    def input_tokens(self) -> int: ...
-    @property
-    def output_tokens(self) -> int: ...
-    @property
-    def cached_tokens(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,7 @@ class UsageRecord:
     cached_tokens: int
 
 
-def record_usage(execute: Execute, person: tuple[str, str], by_agent: Mapping[str, Counts]) -> None:
+def record_usage(execute: Execute, person: tuple[str, str], by_agent: Mapping[str, Usage]) -> None:
     """Add a run's usage to today's totals, in one statement."""
     rows = [(indexable(agent), *(getattr(used, name) for name in _COUNTS)) for agent, used in by_agent.items()]
     _add(execute, person, rows, day="(SELECT day FROM mentorgraph_clock)")

@@ -126,7 +126,7 @@ HELD = {
     "a thread-local": (lambda db: local, THREAD),
     "a lock that the caller may hold": (lambda db: threading.RLock(), THREAD),
     "a hook in a client": (lambda db: httpx.Client(verify=False, auth=TokenOfTheThread()), THREAD),
-    "a connection that is opened on first use": (lambda db: connect, THREAD),
+    "a connection that is opened on first use": (lambda db: connect, TURN),
     "an import in a function": (lambda db: imports_inside, THREAD),
     "code that asks for its thread": (lambda db: lambda: threading.get_ident(), THREAD),
     "a connection": (lambda db: db, TURN),
@@ -199,6 +199,7 @@ def test_async_reads_do_not_share_a_session(do):
 def test_a_connection_or_a_session_for_each_call_overlaps(do, tmp_path):
     def open_one():
         with closing(sqlite3.connect(tmp_path / "app.db")) as connection:
+            connection.row_factory = sqlite3.Row
             yield connection
 
     def read(connection: sqlite3.Connection, session: Session) -> list:
@@ -206,6 +207,20 @@ def test_a_connection_or_a_session_for_each_call_overlaps(do, tmp_path):
 
     sessions = sessionmaker(sqlalchemy.create_engine(f"sqlite:///{tmp_path}/app.db"))
     assert overlaps(do, read, services={sqlite3.Connection: per_call(open_one), Session: per_call(lambda: sessions())})
+
+
+def test_a_factory_that_keeps_its_connections_makes_them_on_the_callers_thread():
+    def of_tenant(user: User):
+        if user.tenant not in kept:
+            kept[user.tenant] = sqlite3.connect(":memory:")
+        return kept[user.tenant]
+
+    def read(connection: sqlite3.Connection) -> list:
+        return connection.execute("SELECT 1")
+
+    kept = {}
+    assert not overlaps(sync, read, User("lee"), services={sqlite3.Connection: per_call(of_tenant)})
+    kept[None].close()
 
 
 def test_one_class_has_reads_on_the_callers_thread_and_others_that_overlap_them(db):

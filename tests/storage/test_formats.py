@@ -1,8 +1,10 @@
 """What is stored: that every release's data opens whole, and that it is only data."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import ormsgpack
 import pytest
@@ -123,6 +125,13 @@ def test_a_migration_that_fails_changes_nothing(old):
     with pytest.raises(StorageError, match=rf"from format 1 to {FORMAT}, and is unchanged.*already exists"):
         build(ScriptedModel(), old, [])
     assert everything(old) == before
+
+
+def test_the_record_command_does_not_migrate(old, capsys, tmp_path, monkeypatch):
+    before = everything(old)
+    monkeypatch.setitem(sys.modules, "shop", SimpleNamespace(mentor=build(ScriptedModel(), None, [])))
+    assert main(["record", "shop:mentor", "finished", str(tmp_path / "r.json"), "--database", old]) == 1
+    assert "Start your app once" in capsys.readouterr().err and everything(old) == before
 
 
 def test_the_audit_command_reads_an_old_database_and_does_not_migrate_it(old, capsys):
