@@ -7,6 +7,9 @@ Each framework runs the same support desk in a process of its own, persisted in 
 server in another process. Peers are installed on first use, under ~/.cache/mentorgraph-benchmarks or
 MENTORGRAPH_BENCHMARK_HOME. READ is a first question, WRITE is a first message that pauses and is approved, and FOLLOW
 is a second question. Every reply and write is checked. CPU is that of the framework's whole process.
+
+The desk has one specialist, so mentorgraph does not ask its coordinator. "mentorgraph-routed" does, as it would in an
+app with several.
 """
 
 import argparse
@@ -24,7 +27,7 @@ from harness.scripted_server import ScriptedServer
 from harness.table import print_table
 from harness.worker import Worker
 
-PARTS = ["calls", "cpu", "long", "longer", "crowd", "start"]
+PARTS = ["calls", "cpu", "long", "crowd", "start"]
 # Unless they are asked for, these are only in the table of calls.
 ROUTERS = ["mentorgraph-local-router", "mentorgraph-model-router"]
 IMPORTS = {
@@ -73,19 +76,7 @@ def long(threads: Mapping[str, LongThread], turns: int) -> None:
         cost = [f"{typical(thread.cpu):.1f}", f"{thread.stored[-1] / 1e6:.2f}"]
         rows.append([name, *cost, usage["calls"], f"{usage['tokens']:,}", usage["prefixes"]])
     header = ["Framework", "CPU ms a turn", "Stored MB", "Calls", "Tokens sent", "Distinct prompt and tools"]
-    print_table(f"One thread at turn {turns}. A token is 4 bytes of JSON here, and there are 2 agents.", header, rows)
-
-
-def longer(threads: Mapping[str, LongThread], turns: int) -> None:
-    rows = []
-    measures.advance_to(threads.values(), 10 * turns)
-    for name, thread in threads.items():
-        curve, before, after = thread.cpu_curve(), thread.stored[turns - 1], thread.stored[-1]
-        early, late, peak = curve[turns], curve[10 * turns], max(curve, key=curve.__getitem__)
-        times = [f"{early:.1f}", f"{late:.1f}", f"{late / early:.2f}x", f"{curve[peak]:.1f} at {peak}"]
-        rows.append([name, *times, f"{after / 1e6:.2f}", f"{after / before:.1f}x"])
-    header = ["Framework", "CPU ms before", "CPU ms after", "Growth", "Peak ms", "Stored MB", "Growth"]
-    print_table(f"Turn {10 * turns:,} against turn {turns}", header, rows)
+    print_table(f"One thread at turn {turns}. A token is 4 bytes of JSON here.", header, rows)
 
 
 def crowd(workers: Workers, server: ScriptedServer, rounds: int) -> None:
@@ -120,8 +111,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=40, help="rounds of the cpu part; crowd and start take fewer")
-    parser.add_argument("--turns", type=int, default=100, help="turns of the long part; longer takes ten times as many")
-    parser.add_argument("--longer-peers", action="store_true", help="peers in the longer part too: hours and gigabytes")
+    parser.add_argument("--turns", type=int, default=100, help="turns of the long part")
     parser.add_argument("--plot", type=Path, help="draw the cpu and long parts to this .svg or .png; needs matplotlib")
     options = parser.parse_args()
     if options.rounds < 1 or options.turns < measures.WINDOW:
@@ -147,10 +137,6 @@ def main() -> None:
             from harness.plot import draw
 
             draw(options.plot, short, threads, options.turns)
-        if "longer" in options.parts:
-            longer(
-                {name: each for name, each in threads.items() if is_ours(name) or options.longer_peers}, options.turns
-            )
         if "crowd" in options.parts:
             crowd(workers, server, max(1, options.rounds // 4))
     if "start" in options.parts:

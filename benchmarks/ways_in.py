@@ -9,6 +9,7 @@ afterwards; the database server's CPU is not counted.
 
 import argparse
 import asyncio
+import contextvars
 import os
 import tempfile
 import time
@@ -23,6 +24,7 @@ from harness.judge import is_right
 from harness.measures import WARM_UP_ROUNDS, WINDOW, kind_of_turn, typical
 from harness.scripted_server import ScriptedServer
 from harness.table import print_table
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -30,7 +32,7 @@ from langgraph.types import Command
 
 from mentorgraph import Mentor
 
-WAYS = ["sync", "async", "stream", "async-stream", "graph", "parent-graph", "postgres", "postgres-async"]
+WAYS = ["sync", "async", "stream", "async-stream", "graph", "parent-graph", "bare-parent", "postgres", "postgres-async"]
 
 Send = Callable[[str, str], str]
 
@@ -53,6 +55,23 @@ def through_graph(graph) -> Send:
         return state["messages"][-1].text
 
     return turn
+
+
+def chat_node(mentor: Mentor):
+    """A chat whose turn's messages go into a parent's state. What this costs beyond the chat is the parent's own."""
+
+    def node(state, config):
+        def talk():
+            chat = mentor.chat(USER, config["configurable"]["thread_id"])
+            reply = chat.send(state["messages"][-1].text)
+            return chat.approve(reply.pending.id) if reply.pending else reply
+
+        reply = contextvars.Context().run(talk)
+        [made] = reply.calls
+        asking = AIMessage("", tool_calls=[{"name": made.action, "args": made.args, "id": made.id}])
+        return {"messages": [asking, ToolMessage(reply.text, tool_call_id=made.id), AIMessage(reply.text)]}
+
+    return node
 
 
 async def last(events):
@@ -80,8 +99,9 @@ def way_in(way: str, mentor: Mentor, loop: asyncio.Runner, folder: Path, stack: 
         case "graph":
             return through_graph(mentor.graph)
         case _:
-            parent = StateGraph(MessagesState).add_node("mentor", mentor.compile()).add_edge(START, "mentor")
-            saver = stack.enter_context(SqliteSaver.from_conn_string(str(folder / "parent.db")))
+            node = mentor.compile() if way == "parent-graph" else chat_node(mentor)
+            parent = StateGraph(MessagesState).add_node("mentor", node).add_edge(START, "mentor")
+            saver = stack.enter_context(SqliteSaver.from_conn_string(str(folder / f"{way}-state.db")))
             return through_graph(parent.compile(checkpointer=saver))
 
 

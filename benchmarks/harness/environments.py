@@ -29,7 +29,8 @@ class Framework:
 
 FRAMEWORKS = {
     "mentorgraph": Framework("ours"),
-    "mentorgraph-follow-ups": Framework("ours", options={"follow_ups": True}),
+    "mentorgraph-routed": Framework("ours", options={"routing": "coordinator"}),
+    "mentorgraph-follow-ups": Framework("ours", options={"follow_ups": True, "routing": "coordinator"}),
     "mentorgraph-local-router": Framework("ours", options={"routing": "local"}),
     "mentorgraph-model-router": Framework("ours", options={"routing": "model"}),
     "langchain": Framework("langchain_subagents", "langchain"),

@@ -11,7 +11,9 @@ from mentorgraph import ActionError, EmbeddingRouter, Limits, Mentor, ModelRoute
 
 USER = User("sam")
 ROUTING = {
-    "coordinator": dict,
+    "default": dict,
+    # With instructions of its own, the coordinator is asked even where there is one specialist.
+    "coordinator": lambda: {"instructions": "You are the app's assistant. State only what tools returned."},
     "local": lambda: {"router": EmbeddingRouter()},
     "model": lambda: {"router": ModelRouter(), "replies": "coordinator"},
 }
@@ -40,7 +42,7 @@ def agent_class(specialist: Specialist, follow_ups: bool = False) -> type:
 
 class Runner:
     def __init__(
-        self, app: App, url: str, model: str, folder: Path, follow_ups: bool = False, routing: str = "coordinator"
+        self, app: App, url: str, model: str, folder: Path, follow_ups: bool = False, routing: str = "default"
     ) -> None:
         self.mentor = Mentor(
             ChatOpenAI(model=model, base_url=url, api_key="unused"),
