@@ -22,11 +22,12 @@ from mentorgraph.testing import ScriptedModel, call, route
 from mentorgraph.text import printable
 
 SPECIES = ["fern", "olive", "agave", "maple", "cactus", "bamboo", "orchid", "ivy", "yucca", "laurel", "aloe", "palm"]
+TERMS = "Pays within thirty days of the invoice. Deliveries go to the side gate, on weekdays. " * 6
+# The discount stands past the part of a result that an older turn keeps.
 CUSTOMERS = {
-    "K-12": {"name": "Rosa Lind", "city": "Bergen", "phone": "5550 1182", "discount": "7%"},
-    "K-31": {"name": "Tomas Berg", "city": "Umea", "phone": "5550 7764", "discount": "12%"},
+    "K-12": {"name": "Rosa Lind", "city": "Bergen", "phone": "5550 1182", "terms": TERMS, "discount": "7%"},
+    "K-31": {"name": "Tomas Berg", "city": "Umea", "phone": "5550 7764", "terms": TERMS, "discount": "12%"},
 }
-TERMS = {"terms": "Pays within thirty days of the invoice. Deliveries go to the side gate, on weekdays. " * 3}
 
 
 @agent(description="Plants: their stock, price and bench")
@@ -49,7 +50,7 @@ class Sales:
     @action(read_only=True)
     def get_customer(self, customer_id: str) -> str:
         """Get a customer's name, city, phone and discount."""
-        return json.dumps(CUSTOMERS[customer_id] | TERMS) if customer_id in CUSTOMERS else "No such customer."
+        return json.dumps(CUSTOMERS.get(customer_id, "No such customer."))
 
     @action
     def place_order(self, customer_id: str, plant_id: str, count: int) -> str:
@@ -101,7 +102,7 @@ QUESTIONS = [
     ),
     Question("read", "Which bench is the cactus that I first asked about on?", "64"),
     Question("read", "What is Rosa Lind's phone number?", "1182"),
-    Question("read", "Which city does Rosa Lind live in?", "Bergen"),
+    Question("read", "What discount does Rosa Lind get?", "7 ?%"),
     Question(
         "read",
         "Order 2 of P-5 for Rosa Lind.",
