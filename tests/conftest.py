@@ -1,16 +1,15 @@
+"""Fixtures import what they need themselves, as the process that only hands tests to workers loads this too."""
+
 import asyncio
 import gc
 import inspect
 import os
 import secrets
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.desk import Desk
-from support.library import library as library
-from support.library import stored_library as stored_library
-from support.provider import Provider
 
 
 def pytest_configure():
@@ -18,6 +17,12 @@ def pytest_configure():
     gc.disable()
     # Jupyter brings this along. jsonschema would take a second to import it, for a format that nothing here checks.
     sys.modules["rfc3987_syntax"] = None
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick set does not even import the files that are slow throughout."""
+    is_test = config.option.markexpr == "not slow" and collection_path.match("test_*.py")
+    return (is_test and "\npytestmark = pytest.mark.slow\n" in collection_path.read_text("utf-8")) or None
 
 
 def pytest_collection_finish():
@@ -64,14 +69,34 @@ def database(request, tmp_path):
 @pytest.fixture
 def desk():
     """The Cases app on a scripted model, in memory."""
+    from support.desk import Desk
+
     with Desk() as desk:
         yield desk
 
 
 @pytest.fixture
 def stored_desk(database):
+    from support.desk import Desk
+
     with Desk(database=database) as desk:
         yield desk
+
+
+@pytest.fixture
+def library():
+    from support.library import Library
+
+    with closing(Library(":memory:")) as library:
+        yield library
+
+
+@pytest.fixture
+def stored_library(database):
+    from support.library import Library
+
+    with closing(Library(database)) as library:
+        yield library
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -95,6 +120,8 @@ def no_certificates(monkeypatch):
 
 @pytest.fixture
 def provider(no_certificates):
+    from support.provider import Provider
+
     with Provider() as provider:
         yield provider
 

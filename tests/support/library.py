@@ -1,7 +1,5 @@
 """A lending library on a scripted model, whose checks and prices a test can change while a call waits."""
 
-import pytest
-
 from mentorgraph import ActionError, Confirm, Mentor, User, action
 from mentorgraph.testing import ScriptedModel, call
 
@@ -98,17 +96,3 @@ class Library:
     def close(self):
         for mentor in self._built:
             mentor.close()
-
-
-@pytest.fixture
-def library():
-    library = Library(":memory:")
-    yield library
-    library.close()
-
-
-@pytest.fixture
-def stored_library(database):
-    library = Library(database)
-    yield library
-    library.close()

@@ -12,7 +12,6 @@ import re
 import threading
 from dataclasses import dataclass
 
-from langchain_anthropic import ChatAnthropic
 from langchain_core.utils.json import parse_partial_json
 from langchain_openai import ChatOpenAI
 
@@ -120,6 +119,8 @@ class Anthropic(Wire):
 
     def model(self, **options):
         options = {"model": "claude-loopback", "thinking": {"type": "adaptive"}, "max_tokens": 2000, **options}
+        from langchain_anthropic import ChatAnthropic
+
         return ChatAnthropic(base_url=self.root, api_key="unused", max_retries=0, **options)
 
     def reasoning_sent(self):
