@@ -34,11 +34,10 @@ def forbidden(actions: Sequence[str]) -> str:
 
 def made_up(arguments: Sequence[str], look_ups: Sequence[str]) -> str:
     """`look_ups` are the reads that might find the values."""
-    advice = f"Look it up with {' or '.join(look_ups)}, or else ask" if look_ups else "Ask"
-    return (
-        f"Not run: the user has not given {' and '.join(arguments)}. Do not retry with a guess. "
-        f"{advice} the user for it, in one sentence."
-    )
+    start = f"Not run: the user has not given {' and '.join(arguments)}. Do not retry with a guess."
+    if look_ups:
+        return f"{start} First call {' or '.join(look_ups)} to look it up. Ask the user only if that does not help."
+    return f"{start} Ask the user for it, in one sentence."
 
 
 def not_asked_for(action: str) -> str:

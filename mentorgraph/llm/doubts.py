@@ -111,7 +111,9 @@ class Doubts:
     def _is_made_up(self, name: str, value: Any, schema: Any) -> bool:
         if not isinstance(schema, dict) or {"enum", "const", "$ref", "format", "maximum"} & schema.keys():
             return False
-        if str(value) in self._check.request.text:  # the usual case, for which the thread need not be read
+        if str(value).lower() in self._check.request.words:  # the usual case, for which the thread need not be read
+            return False
+        if not (self._check.request.changes or self._was_left_open(name)):  # it may not be in English
             return False
         if isinstance(value, int | float) and not isinstance(value, bool):
             return not _NUMBERS.search(json.dumps(schema)) and self._is_made_up_number(abs(value))
@@ -128,7 +130,7 @@ class Doubts:
         """Whether the user gave no quantity at all, and this one does not follow from the results either."""
         users_words = tokens(" ".join(message.text for message in self._evidence if message.type == "human"))
         has_quantity = any(word in _QUANTITIES or word.lstrip("$\u20ac\u00a3")[:1].isdigit() for word in users_words)
-        if value <= 1 or has_quantity or not self._check.request.changes:
+        if value <= 1 or has_quantity:
             return False
         known = {number(found) or 0 for found in _NUMBERS.findall(self._text)}
         if len(known) > _FEW_NUMBERS or str(value) in self._parts:
