@@ -112,9 +112,9 @@ def _with_sound_calls(
     open_ids = {call["id"] or "" for step in request.turn.open_steps for call in step.open_calls()}
     message, broken = repaired(message, conversation.call_ids() | open_ids)
     message, oversized = without_oversized(message, limits.argument_chars)
-    message = with_handoffs(message, request.briefing.schemas, request.check.request.text)
     if mark.agent == ROUTER:  # it is asked only once, so any other call counts as "none"
         message = with_calls(message, list(filter(is_routing, message.tool_calls))[:1])
+    message = with_handoffs(message, request.briefing.schemas, request.check.request.text)
     return message, mark._replace(key=secrets.token_hex(6), broken=broken or (), oversized=oversized or ())
 
 

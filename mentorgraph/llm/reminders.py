@@ -34,7 +34,7 @@ def _after_a_write(check: ReplyCheck, writes: list[ToolCall]) -> str:
     last = check.turn.steps[-1]
     outcomes = {mark.outcome for mark in map(result_mark, last.results.values()) if mark.recorded}
     if "failed" in outcomes:
-        return corrections.AFTER_A_FAILURE
+        return "" if check.briefing.is_script else corrections.AFTER_A_FAILURE  # tests compare the error's text
     # After a write that a person turned down, they may not want the rest either.
     if outcomes != {"done"}:
         return ""

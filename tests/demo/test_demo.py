@@ -82,6 +82,6 @@ def test_a_credit_is_reviewed_and_then_put_to_the_second_person(monkeypatch, cap
         calling("give_verdict", {"approved": True, "reason": "It is small."}),
         "Credited.",
     )
-    printed = play(monkeypatch, capsys, "/alex\nGive a credit\ny\n", "--model", "small")
+    printed = play(monkeypatch, capsys, "/alex\nGive a credit of 10 on C-3\ny\n", "--model", "small")
     places = [printed.index(words) for words in ("parcel is late", "It is small", "as Sam", ": done", "Credited.")]
     assert places == sorted(places)
