@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,16 +19,19 @@ from mentorgraph.llm.reply_check import ReplyCheck
 from mentorgraph.transcript.files import may_have_files
 
 _ID_NAMES = word_set("id number code")
-_QUANTITIES = word_set(
+_NUMBER_WORDS = word_set(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million dozen couple "
-    "pair first second third half quarter double twice all both whole full everything rest same maximum minimum "
+    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million first second third"
+)
+_QUANTITIES = _NUMBER_WORDS | word_set(
+    "dozen couple pair half quarter double twice all both whole full everything rest same maximum minimum "
     "hour day week fortnight month year today tomorrow"
 )
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d|\d[:/]\d|\d ?[ap]m\b")
 _PARTS = re.compile(r"[^\W\d_]+|[1-9]\d*")
 _NUMBERS = re.compile(r"(?<![\w.-])\d[\d,]*(?:\.\d+)?")
 _RECENT_MESSAGES, _RECENT_CHARS = 4, 4_000
+_LONG_NUMBER = 7
 _FEW_NUMBERS = 12
 """From more numbers than this, almost any other can be worked out."""
 
@@ -111,7 +115,7 @@ class Doubts:
     def _is_made_up(self, name: str, value: Any, schema: Any) -> bool:
         if not isinstance(schema, dict) or {"enum", "const", "$ref", "format", "maximum"} & schema.keys():
             return False
-        if str(value).lower() in self._check.request.words:  # the usual case, for which the thread need not be read
+        if str(value).lower() in self._check.users_request.words:  # the usual case, with no need to read the thread
             return False
         if not (self._check.request.changes or self._was_left_open(name)):  # it may not be in English
             return False
@@ -119,18 +123,26 @@ class Doubts:
             return not _NUMBERS.search(json.dumps(schema)) and self._is_made_up_number(abs(value))
         if not isinstance(value, str) or _DATE_OR_TIME.search(value.lower()):
             return False
-        parts = _PARTS.findall(value.lower())
         if _is_id(name, value):
-            # "Case 12" may well be C-12, but a person's name is no id.
-            digits = [part for part in parts if part.isdigit()]
-            return not self._parts.issuperset(digits) if digits else " " in value and name_words(name)[-1] == "id"
-        return ("@" in value or self._was_left_open(name)) and not self._parts.issuperset(parts)
+            return self._is_made_up_id(name, value)
+        return ("@" in value or self._was_left_open(name)) and not self._parts.issuperset(_PARTS.findall(value.lower()))
+
+    def _is_made_up_id(self, name: str, value: str) -> bool:
+        """Only its numbers count, as "case 12" may well be C-12. A person's name is no id, though."""
+        numbers = [part for part in _PARTS.findall(value) if part.isdigit()]
+        if not numbers:
+            return " " in value and name_words(name)[-1] == "id"
+        # People group a long number as they like, and leave out a prefix such as a country's code.
+        ending = re.sub(r"\D", "", value)[-_LONG_NUMBER:]
+        if len(ending) == _LONG_NUMBER and ending in re.sub(r"\W", "", self._text):
+            return False
+        return not self._parts.issuperset(numbers) and _NUMBER_WORDS.isdisjoint(self._check.users_request.words)
 
     def _is_made_up_number(self, value: float) -> bool:
         """Whether the user gave no quantity at all, and this one does not follow from the results either."""
         users_words = tokens(" ".join(message.text for message in self._evidence if message.type == "human"))
         has_quantity = any(word in _QUANTITIES or word.lstrip("$\u20ac\u00a3")[:1].isdigit() for word in users_words)
-        if value <= 1 or has_quantity:
+        if has_quantity or not 1 < value < sys.maxsize:
             return False
         known = {number(found) or 0 for found in _NUMBERS.findall(self._text)}
         if len(known) > _FEW_NUMBERS or str(value) in self._parts:

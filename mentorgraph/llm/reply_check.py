@@ -1,4 +1,4 @@
-"""Holds one agent's answer against its thread: by the library's own check, and by the app's."""
+"""Holds one agent's answer against its thread and the user's request: by the library's check, and by the app's."""
 
 import json
 import logging
@@ -121,8 +121,8 @@ class ReplyCheck:
     def request(self) -> Request:
         """The user's words with the coordinator's wording of them, or that alone if this is one task of several."""
         if not (self.task and self.follows_task):
-            return self._users_request
-        own = "" if self.turn.has_several_requests else self._users_request.text
+            return self.users_request
+        own = "" if self.turn.has_several_requests else self.users_request.text
         return read_request(f"{own}\n{self.task}", self.briefing.app)
 
     @property
@@ -132,7 +132,7 @@ class ReplyCheck:
     @cached_property
     def follows_task(self) -> bool:
         """False if the user asked for one kind of change, and the coordinator's wording has other verbs or figures."""
-        own = self._users_request
+        own = self.users_request
         is_only_task = len(self.turn.assignments) == 1 and len(own.changes - {DO}) == 1
         if not is_only_task or self.coordinator_knows_more or self.briefing.is_script:
             return True
@@ -142,7 +142,7 @@ class ReplyCheck:
     @cached_property
     def parts_left(self) -> dict[str, str]:
         """Where the user asks for the writes of several specialists, those who have not had their part, with it."""
-        own = self._users_request
+        own = self.users_request
         if len(own.changes) < 2 or self.briefing.is_script:
             return {}
         parts = {self.owner(write.name): write.name for write in writes_asked_for(own, self.briefing.app.writes)}
@@ -150,7 +150,7 @@ class ReplyCheck:
         return {name: write for name, write in parts.items() if name not in had_theirs} if len(parts) > 1 else {}
 
     @cached_property
-    def _users_request(self) -> Request:
+    def users_request(self) -> Request:
         return read_request(str(self.turn.message.text) if self.turn.message else "", self.briefing.app)
 
     @cached_property

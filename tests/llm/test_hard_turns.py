@@ -88,6 +88,7 @@ def last_seen(model):
         ("Cancel Jo Li's order", TO_ORDERS, call("cancel_order", order_id="jo li"), "given order_id"),
         ("O-7 must go to another city", TO_ORDERS, call("reroute", order_id="O-7", city="Oslo"), "given city"),
         ("Change my address", route("Accounts"), call("set_email", email="sam@example.com"), "given email"),
+        ("Change my address", route("Accounts", "Change it to a@b.org"), call("set_email", email="a@b.org"), "email"),
         ("Text the buyer of O-7", TO_ORDERS, call("cancel_order", order_id="O-7"), "did not ask for cancel_order"),
     ],
 )
@@ -110,6 +111,8 @@ def test_a_write_that_was_made_up_goes_back_to_the_agent(shop, do, text, handoff
         ("Send O-7 to another city: oslo", [call("reroute", order_id="O-7", city="Oslo")]),
         ("Give me a refund of 5 on O-7", [call("refund", order_id="O-7", euros=5)]),
         ("Annule ma commande", [call("cancel_order", order_id="O-1")]),
+        ("Cancel order 555 123 4567", [call("cancel_order", order_id="15551234567")]),
+        ("Cancel order seven", [call("cancel_order", order_id="O-7")]),
         ("Scrap O-7", [call("cancel_order", order_id="O-7")]),
     ],
 )
