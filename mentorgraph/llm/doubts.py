@@ -21,7 +21,8 @@ from mentorgraph.transcript.files import may_have_files
 _ID_NAMES = word_set("id number code")
 _NUMBER_WORDS = word_set(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million first second third"
+    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million "
+    "first second third"
 )
 _QUANTITIES = _NUMBER_WORDS | word_set(
     "dozen couple pair half quarter double twice all both whole full everything rest same maximum minimum "
@@ -92,12 +93,13 @@ class Doubts:
         return corrections.made_up(list(doubt.made_up), self._look_ups(doubt.action, ids) if ids else [])
 
     def _look_ups(self, write: str, ids: list[str]) -> list[str]:
-        """A few reads that are about such records, and that can be called without these ids."""
+        """A few of its reads that are about such records, and that can be called without these ids."""
         schemas, actions = self._check.briefing.schemas, self._check.briefing.app.actions
-        reads = [actions[name] for name in schemas if name in actions and not actions[name].is_write]
+        reads = [action for action in actions.values() if not action.is_write]
         nouns = stems(word for name in ids for word in name_words(name) if word not in _ID_NAMES)
         fitting = [read for read in reads if nouns & read.nouns] or [r for r in reads if actions[write].stems & r.nouns]
-        return [read.name for read in fitting if set(ids).isdisjoint(schemas[read.name].get("required", ()))][:3]
+        offered = (read.name for read in fitting if read.name in schemas)
+        return [name for name in offered if set(ids).isdisjoint(schemas[name].get("required", ()))][:3]
 
     def _is_other_change(self, name: str) -> bool:
         """Whether two of three signs say that the user asked for something else."""

@@ -12,8 +12,8 @@ from mentorgraph.texts import ENGLISH
 _MAX_ABILITIES_CHARS = 1_200
 
 EMPTY_REPLY = (
-    "Your reply was empty or unreadable. If one of your own tools does what is asked, call it with a JSON object of "
-    "arguments. If none does, call no tool, and tell the user so in one sentence."
+    "Your reply was empty or unreadable. Call one of your own tools, with a JSON object of arguments. "
+    "If none of them fits, tell the user so in plain words."
 )
 CALL_AS_TEXT = "You wrote a tool call as text, so nothing ran. Make a real tool call, or answer the user."
 LEFT_OUT = "(A request that the model's provider refused is left out here.)"
