@@ -24,6 +24,7 @@ from mentorgraph.catalog.marks import (
     ARGUMENTS_MARK,
     ActionMark,
     function_of,
+    is_function,
     mark_in_class,
     mark_of,
     whole_mark,
@@ -52,7 +53,7 @@ def builders(item: Any, services: Services) -> Iterator[ActionBuilder]:
     """
     if isinstance(item, BaseTool):
         yield functools.partial(_from_tool, item, _mark_of_single(item), services)
-    elif inspect.isroutine(item):
+    elif is_function(item):
         yield functools.partial(_from_function, item, _mark_of_single(item), services)
     else:
         cls = item if inspect.isclass(item) else type(item)

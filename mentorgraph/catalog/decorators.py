@@ -17,6 +17,7 @@ from mentorgraph.catalog.marks import (
     ActionMark,
     AgentMark,
     as_checks,
+    is_function,
     mark_of,
 )
 from mentorgraph.catalog.outside_calls import guarded_function, guarded_tool
@@ -109,7 +110,7 @@ def action(
                 f"@action goes on a function, a method or a LangChain tool, not on {target!r:.60}. "
                 "Give its options by keyword, and mark a class with @agent."
             )
-        if not (inspect.isroutine(target) or isinstance(target, BaseTool)):
+        if not (is_function(target) or isinstance(target, BaseTool)):
             raise DefinitionError(f"@action cannot read the parameters of {target!r:.60}. Wrap it in a function.")
         earlier = mark_of(target) or ActionMark()
         mark = replace(

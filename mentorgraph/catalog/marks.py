@@ -1,5 +1,6 @@
 """The metadata that `@action` and `@agent` attach, and how the rules of several marks add up."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -80,6 +81,11 @@ def function_of(target: Any) -> Any:
     if isinstance(target, BaseTool) and not hasattr(target, ACTION_MARK):
         return _inside(target)
     return target.__func__ if isinstance(target, staticmethod | classmethod) else target
+
+
+def is_function(item: Any) -> bool:
+    """Whether it is a function or a method. From Python 3.14 on, `inspect.isroutine` takes a partial for one too."""
+    return inspect.isroutine(item) and not isinstance(item, functools.partial)
 
 
 def mark_of(target: Any) -> ActionMark | None:

@@ -171,6 +171,8 @@ class _Walk:
         own = [base for base in cls.__mro__ if not self._is_library(base.__module__)]
         extends_library = len(own) < len(cls.__mro__) - 1
         for name, member in (item for base in own for item in list(vars(base).items())):
+            if name.startswith("__annotate"):  # from Python 3.14 on, annotations are code that holds the whole class
+                continue
             if not (type(member) in (FunctionType, property) and (extends_library or name.startswith("__"))):
                 self._offer([(name, member)])
             elif not (is_built and name in ("__init__", "__post_init__")):

@@ -258,6 +258,8 @@ def test_a_decorator_or_a_partial_around_an_action_keeps_its_rules(do):
         assert outcomes(run(do, call("wipe", disk="a"), actions=[wrapped])[0]) == [("wipe", "refused")]
     with pytest.raises(DefinitionError, match="Wrap it in a function"):
         Mentor(ScriptedModel(), actions=[action(functools.partial(wipe, "a"))])
+    with pytest.raises(DefinitionError, match="partial has no actions"):
+        Mentor(ScriptedModel(), actions=[functools.partial(wipe, "a")])
 
 
 def test_marking_a_function_twice_changes_neither_use(do):
