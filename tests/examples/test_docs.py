@@ -45,6 +45,8 @@ def run_examples(page, namespace):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if "```python\n" in text(page)], ids=name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    if page.name == "local-routing.md":
+        pytest.importorskip("fastembed", reason='the extra "routing" is not installed')
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     module = types.ModuleType("example")
