@@ -25,12 +25,17 @@ def old(database):
     return restore(database, 1)
 
 
+@pytest.fixture(params=range(1, FORMAT + 1))
+def released(database, request):
+    return restore(database, request.param)
+
+
 def texts(chat):
     return [message.text for message in chat.history()]
 
 
-def test_old_threads_and_their_audit_open_whole(old):
-    with build(ScriptedModel(["Hello."]), old, []) as mentor:
+def test_old_threads_and_their_audit_open_whole(released):
+    with build(ScriptedModel(["Hello."]), released, []) as mentor:
         assert len(mentor.threads(SAM)) == 6
         done, edited, rejected, denied = mentor.audit(thread_id="finished")
         assert (done.outcome, done.args, done.requester, done.decided_by) == ("done", {"order": "A-1"}, SAM, SAM)
@@ -45,9 +50,9 @@ def test_old_threads_and_their_audit_open_whole(old):
         ]
 
 
-def test_old_confirmations_finish(old, do):
+def test_old_confirmations_finish(released, do):
     model, ran = ScriptedModel(["It has left.", "A-3 is refunded."]), []
-    with build(model, old, ran) as mentor:
+    with build(model, released, ran) as mentor:
         chat = mentor.chat(SAM, "waiting")
         assert outcomes(do(chat.approve, chat.pending.id)) == [("ship", "done")]
         assert texts(chat) == ["Ship É-2", "It has left."]
@@ -60,9 +65,9 @@ def test_old_confirmations_finish(old, do):
     assert ran == [("ship", "É-2\0"), ("refund", "A-3")]
 
 
-def test_an_old_message_with_several_writes_asks_for_each(old):
+def test_an_old_message_with_several_writes_asks_for_each(released):
     ran = []
-    with build(ScriptedModel(["All three have left."]), old, ran) as mentor:
+    with build(ScriptedModel(["All three have left."]), released, ran) as mentor:
         chat = mentor.chat(SAM, "several")
         for approved in (1, 2, 3):
             reply = chat.approve(chat.pending.id)
@@ -71,9 +76,9 @@ def test_an_old_message_with_several_writes_asks_for_each(old):
         assert [record.outcome for record in mentor.audit(thread_id="several")] == ["done"] * 3
 
 
-def test_old_writes_of_unknown_outcome_never_run_again_and_can_be_resolved(old):
+def test_old_writes_of_unknown_outcome_never_run_again_and_can_be_resolved(released):
     ran = []
-    with build(ScriptedModel(["Hello."] * 2), old, ran) as mentor:
+    with build(ScriptedModel(["Hello."] * 2), released, ran) as mentor:
         unknown = mentor.audit(outcome="unknown")
         assert [record.thread_id for record in unknown] == ["unknown", "dead worker"]
         assert outcomes(mentor.chat(SAM, "dead worker").send("Hi")) == [("ship", "unknown")]

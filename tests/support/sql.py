@@ -31,4 +31,6 @@ def restore(database, version):
     with connect(database) as connection:
         (connection.execute if kind == "postgres" else connection.executescript)(dump)
         connection.execute("UPDATE mentorgraph_threads SET lease_until = 1 WHERE lease <> ''")
+        if version > 1:
+            connection.execute("UPDATE mentorgraph_calls SET running_until = 1 WHERE status = 'running'")
     return database

@@ -51,9 +51,10 @@ def summaries(report):
 @pytest.mark.slow
 @pytest.mark.parametrize("real_actions", [False, True])
 @pytest.mark.parametrize("name", ["edit", "several_writes", "set_aside_and_long_result", "role_lost_in_a_batch"])
-def test_a_recording_of_format_1_passes_unchanged(request, name, real_actions):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_recording_of_each_release_passes_unchanged(request, version, name, real_actions):
     file, shop = (
-        Path(request.path.parents[1], "fixtures", "recordings-1", f"{name}.json"),
+        Path(request.path.parents[1], "fixtures", f"recordings-{version}", f"{name}.json"),
         Shop(limits=Limits(result_chars=14)),
     )
     report = replay(file, shop.mentor, real_actions=real_actions)
