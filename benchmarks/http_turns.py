@@ -77,7 +77,10 @@ class InstantModel(BaseChatModel):
 
 
 def build(database: Path) -> Mentor:
-    return Mentor(InstantModel(), agents=[CaseSpecialist], services={CaseStore: CaseStore()}, database=database)
+    services, instructions = {CaseStore: CaseStore()}, "Greet people yourself."  # so the coordinator is asked
+    return Mentor(
+        InstantModel(), agents=[CaseSpecialist], services=services, instructions=instructions, database=database
+    )
 
 
 def serve(listener: socket.socket, database: Path) -> None:

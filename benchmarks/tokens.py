@@ -13,7 +13,7 @@ from os.path import commonprefix
 from pathlib import Path
 
 from harness.table import print_table
-from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, convert_to_messages, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import StructuredTool
@@ -30,7 +30,9 @@ def requests_of(conversation: list[dict], others: list[type]) -> list[str]:
     )
     results, requests = deque(m["content"] for m in conversation if m["role"] == "tool"), []
 
-    class Recorded(FakeMessagesListChatModel):
+    class Recorded(BaseChatModel):
+        _llm_type = "recorded"
+
         def bind_tools(self, tools, **options):
             return self.bind(tools=tools)
 
@@ -52,7 +54,7 @@ def requests_of(conversation: list[dict], others: list[type]) -> list[str]:
 
     names = sorted({call["function"]["name"] for m in conversation for call in m.get("tool_calls") or []})
     airline = agent(description="Books and changes flights")(type("Airline", (), {n: as_action(n) for n in names}))
-    with Mentor(Recorded(responses=[]), agents=[airline, *others]) as mentor:
+    with Mentor(Recorded(), agents=[airline, *others]) as mentor:
         chat = mentor.chat(User("customer"))
         for text in (m["content"] for m in conversation[:-1] if m["role"] == "user"):
             reply = chat.send(text)
