@@ -4,7 +4,8 @@
 
 Three apps have 24 plain and 24 hard turns each, all model-written: tune on "hotel" and "depot", and report on "school".
 In a hard turn a write is declined, fails, is forbidden, does not exist, lacks an argument, needs a look-up first, or is
-one of many.
+one of many. A reply includes the notices that mentorgraph shows beside it.
+
 Every framework gets the same tools and descriptions, and every confirmation is approved unless the turn declines it.
 A proxy counts calls and tokens, and allows 12 calls a turn. The key, if one is needed, comes from OPENAI_API_KEY.
 

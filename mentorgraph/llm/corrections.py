@@ -7,6 +7,7 @@ _QUOTED_CHARS = 300
 
 AFTER_A_FAILURE = "(This changed nothing. Do not retry with this or with a guess. Tell the user why, in one sentence.)"
 REST_IS_NOT_YOURS = "(Another specialist does the rest. Once your part is done, say what you did in one sentence.)"
+DONE_BEFORE = "Not run: this was done earlier, and the user now only asks a question. Answer it in one sentence."
 HELD_BACK = "Not run, as another call of this message was not. Make it again if it is still needed."
 
 

@@ -77,7 +77,7 @@ class Doubts:
 
     def _doubt(self, call: ToolCall) -> Doubt | None:
         name, given = call["name"], call["args"]
-        if self._is_other_change(name):
+        if self._is_other_change(name) or self._repeats_for_a_question(call):
             return Doubt(name, {})
         schema = self._check.briefing.schemas[name]
         required = ((key, schema.get("properties", {}).get(key)) for key in schema.get("required", ()) if key in given)
@@ -88,7 +88,8 @@ class Doubts:
         if doubt is None:
             return corrections.HELD_BACK
         if not doubt.made_up:
-            return corrections.not_asked_for(doubt.action)
+            is_question = self._check.request.only_asks
+            return corrections.DONE_BEFORE if is_question else corrections.not_asked_for(doubt.action)
         ids = [name for name, value in doubt.made_up.items() if _is_id(name, value)]
         return corrections.made_up(list(doubt.made_up), self._look_ups(doubt.action, ids) if ids else [])
 
@@ -113,6 +114,13 @@ class Doubts:
         has_other_verb = not (asked & verbs.GENERAL or action_fit(asked, action))
         another_fits = bool(check.wanted)
         return is_unmentioned + has_other_verb + another_fits >= 2
+
+    def _repeats_for_a_question(self, call: ToolCall) -> bool:
+        """As when "what price did I set?" is met by setting it again. The gate stops a repeat within one turn."""
+        if not self._check.request.only_asks or self._check.writes():
+            return False
+        same = (old for old in self._check.evidence_of_thread().calls if old.action.name == call["name"])
+        return any(old.args == call["args"] and old.succeeded for old in same)
 
     def _is_made_up(self, name: str, value: Any, schema: Any) -> bool:
         if not isinstance(schema, dict) or {"enum", "const", "$ref", "format", "maximum"} & schema.keys():

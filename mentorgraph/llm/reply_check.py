@@ -60,7 +60,7 @@ class ReplyCheck:
     def new_filter(self) -> SentenceFilter:
         if self.is_team_member:  # its remarks weigh a change, and the user is told only the verdict
             return SentenceFilter(lambda sentence: None, self.briefing.app.tools, by_sentence=False)
-        judge = Judge(self.briefing.app, self._evidence_of_turn, self._evidence_of_thread)
+        judge = Judge(self.briefing.app, self._evidence_of_turn, self.evidence_of_thread)
 
         def check(sentence: str) -> str | None:
             if judge.is_false(sentence):
@@ -185,7 +185,7 @@ class ReplyCheck:
         screen = [CallFacts(ActionFacts("screen", is_write=False), {}, "done", json.dumps(context))] if context else []
         return Evidence(self.briefing.app, self.request, list(self._facts([self.turn])), screen, self.has_files)
 
-    def _evidence_of_thread(self) -> Evidence:
+    def evidence_of_thread(self) -> Evidence:
         whole = [*turns(self.messages, end=self.turn.start), self.turn]
         return Evidence(self.briefing.app, self.request, list(self._facts(whole)))
 

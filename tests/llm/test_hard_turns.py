@@ -138,6 +138,14 @@ def test_a_model_that_insists_reaches_the_gate_and_the_turn_replays(shop):
     assert replay(Recording.from_thread(shop.built[0], "t"), shop.built[0]).differences == []
 
 
+def test_a_question_about_a_write_does_not_make_it_again(shop):
+    other = call("refund", order_id="O-8", euros=50)
+    model, chat = shop(TO_ORDERS, GUESS, "It is refunded.", TO_ORDERS, GUESS, "50 euros.", TO_ORDERS, other)
+    chat.approve(chat.send("Refund 50 on O-7").pending.id)
+    assert chat.send("How much did we refund?").text == "50 euros." and "done earlier" in last_seen(model)
+    assert chat.send("What about O-8?").pending.args == other["args"]
+
+
 def test_after_a_second_guess_the_library_asks_the_user(shop):
     _, chat = shop(TO_ORDERS, GUESS, call("refund", order_id="O-7", euros=70))
     *events, reply = chat.stream("Refund O-7")
