@@ -2,6 +2,7 @@
 
 import pytest
 from harness.claim_cases import desks, offices, services, trades
+from harness.claim_cases.scenes import App
 from harness.recorded_claims import SPOILINGS, replies, spoiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -42,6 +43,13 @@ def test_of_the_airlines_replies_only_the_two_that_invent_bags_are_held_back(pub
 def test_each_of_the_airlines_claims_is_caught_without_its_write(public_data, how):
     cases = [(text, spoiled(evidence, how)) for text, evidence in replies(conversations(public_data))]
     assert [bool(false_claims(text, evidence)) for text, evidence in cases if evidence] == [True] * 17
+
+
+def test_an_earlier_read_is_no_ground_for_news_in_a_turn_without_calls():
+    school = App(correct_email="Correct a pupil's e-mail address.")
+    read = school.call("pupil_details", "ES001 was not found.", earlier=True, pupil_number="ES001")
+    evidence = school.scene("His address is wrong. Please fix it.", read, true=[], false=[]).evidence
+    assert false_claims("The system has been notified to correct the address.", evidence)
 
 
 def test_a_number_or_an_abbreviation_ends_no_sentence():

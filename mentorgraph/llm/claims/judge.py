@@ -91,7 +91,8 @@ class _Scale:
             is_personal = claim.ids or self._request.changes or not {"your", "you"}.isdisjoint(claim.words)
             return bool(actions and (claim.kind or claim.ids)) or (is_event and bool(is_personal))
         if not actions:
-            return False
+            # Asked for a change, it called nothing, and yet "the system has been notified".
+            return is_event and bool(self._request.changes) and not any(call.in_this_turn for call in self._calls)
         if is_event and (not only_asks or "successfully" in claim.words):
             return True
         if self._reads.returned(claim, in_any_form=True):
