@@ -162,6 +162,7 @@ def test_a_script_a_recording_and_the_last_model_call_are_taken_at_their_word(sh
 
 
 @pytest.mark.parametrize("wire", [Anthropic, Responses])
+@pytest.mark.slow
 def test_strict_providers_take_a_call_that_is_put_back_in_a_stream(wire):
     with wire() as server, Mentor(server.model(), agents=[Orders, Accounts]) as mentor:
         server.add(TO_ORDERS, ["One moment. ", GUESS], "How much?")

@@ -46,6 +46,7 @@ def test_a_name_for_openai_or_a_compatible_server(openai, name):
     assert openai.requests[0]["model"] == name.removeprefix("openai:")
 
 
+@pytest.mark.slow
 def test_a_name_with_another_providers_prefix_goes_to_that_provider(openai, anthropic):
     anthropic.add("Hello.")
     Mentor("anthropic:claude-sonnet-4-6").chat(SAM).send("Hi")
