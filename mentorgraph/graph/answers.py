@@ -50,6 +50,7 @@ async def ask_agent(
     briefing = await _briefing(run, name)
     mark = mark._replace(off=sorted(run.switched_off[name]) or ())
     definition = None if name == ROUTER else app.catalog.agents[name].definition
+    past = run.past_turns()
     check = ReplyCheck(
         agent=name,
         has_own_instructions=bool(definition and (definition.instructions or definition.additional_instructions)),
@@ -58,6 +59,7 @@ async def ask_agent(
         is_team_member=mark.team is not None,
         briefing=briefing,
         messages=messages,
+        past=past,
         turn=turn,
         thread_id=run.thread_id,
         writes=run.writes,
@@ -70,7 +72,7 @@ async def ask_agent(
         briefing=briefing,
         prompt_context=await _prompt_context(run),
         turn=turn,
-        history=History(name, app.limits, run.past_turns(), only_routes=name == COORDINATOR and _only_routes(app)),
+        history=History(name, app.limits, past, only_routes=name == COORDINATOR and _only_routes(app)),
         speaks=speaks_to_user(app, name, turn) and (name == COORDINATOR or not check.parts_left),
         output=definition.output if definition else None,
         texts=run.gate.texts,

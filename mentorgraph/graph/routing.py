@@ -89,9 +89,8 @@ async def _pick_locally(run: Run, request: str, *, has_history: bool) -> str | N
 
 def _only_specialist(app: App, user: User | None) -> str | None:
     """The one that is open to this user, if the coordinator could do nothing but hand over to it."""
-    open_ones = (name for name in app.may_be_only_specialist if app.catalog.is_open(name, user))
-    name = next(open_ones, None)
-    return name if name and app.catalog.targets(COORDINATOR, user) == [name] else None
+    targets = app.catalog.targets(COORDINATOR, user)
+    return targets[0] if len(targets) == 1 and targets[0] in app.may_be_only_specialist else None
 
 
 def speaks_to_user(app: App, agent: str, turn: Turn) -> bool:

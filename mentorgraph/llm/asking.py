@@ -167,7 +167,7 @@ class _Conversation:
     def call_ids(self) -> set[str]:
         """Those of the turns that are sent whole, whether or not this agent sees the calls."""
         request = self._request
-        whole = request.history.turns_in(Window(self.window.whole))
+        whole = request.history.last_turns(self.window.whole)
         return {
             result.tool_call_id for turn in (*(one.turn for one in whole), request.turn) for result in turn.results()
         }
@@ -188,7 +188,7 @@ class _Conversation:
     def _drop_failed_files(self) -> bool:
         """Otherwise one file that a model cannot take would fail every later message."""
         request, seen = self._request, self._seen
-        self._seen = without_failed_files(seen, (one.turn for one in request.history.turns_in(self.window)))
+        self._seen = without_failed_files(seen, (one.turn for one in request.history.last_turns(self.window.turns)))
         return self._seen != seen
 
     def _within(self, room: int | None) -> tuple[list[AnyMessage], Window]:

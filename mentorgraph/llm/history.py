@@ -17,7 +17,6 @@ from mentorgraph.limits import Limits
 from mentorgraph.llm import recap
 from mentorgraph.llm.sizes import tokens, tokens_of_text
 from mentorgraph.llm.view import View
-from mentorgraph.transcript.marks import result_mark
 from mentorgraph.transcript.past import PastTurn
 from mentorgraph.transcript.turn import Turn
 
@@ -82,8 +81,8 @@ class History:
             view.add_current(turn, subject, room)
         return view.messages, window
 
-    def turns_in(self, window: Window) -> Sequence[PastTurn]:
-        return self.past[len(self.past) - window.turns :]
+    def last_turns(self, count: int) -> Sequence[PastTurn]:
+        return self.past[len(self.past) - count :]
 
     def _last_window(self, turn: Turn) -> Window:
         """That of the last request of its kind, with the turns since. All agents but the coordinator share one."""
@@ -98,7 +97,7 @@ class History:
         whole = min(turns, window.whole if window.whole <= _MOST_WHOLE_TURNS else _FEWEST_WHOLE_TURNS)
         # Newest first. The turns from `whole` up to `turns` are in short.
         short = [one.tokens for one in self._shortened]
-        full = [self._whole(one).tokens for one in reversed(self.past[len(self.past) - whole :])]
+        full = [self._whole(one).tokens for one in reversed(self.last_turns(whole))]
 
         def size() -> int:
             return used + sum(full[:whole]) + sum(short[whole:turns])
@@ -120,7 +119,7 @@ class History:
         return Window(turns, whole)
 
     def _recent(self, window: Window) -> list[PastTurn]:
-        turns = self.turns_in(Window(window.whole))
+        turns = self.last_turns(window.whole)
         return [one for one, following in pairwise(turns) if not self._is_poison(one, following)] + [*turns[-1:]]
 
     @cached_property
@@ -160,4 +159,4 @@ class History:
 
 
 def _has_write(turn: Turn) -> bool:
-    return any(result_mark(result).recorded for result in turn.results())
+    return any(step.is_recorded for step in turn.steps)

@@ -24,7 +24,8 @@ from mentorgraph.texts import Texts
 from mentorgraph.transcript.calls import account, calls_in
 from mentorgraph.transcript.files import files_in
 from mentorgraph.transcript.marks import call_id, message_key, page_mark, result_mark
-from mentorgraph.transcript.turn import Turn, is_routing, turns
+from mentorgraph.transcript.past import PastTurn
+from mentorgraph.transcript.turn import Turn, is_routing
 
 log = logging.getLogger("mentorgraph")
 
@@ -48,6 +49,7 @@ class ReplyCheck:
     """Gives the specialist that has an action, or "" if the coordinator cannot hand this user over to it."""
     briefing: Briefing
     messages: Sequence[AnyMessage]
+    past: Sequence[PastTurn]
     turn: Turn
     thread_id: str
     writes: Callable[[], list[Call]]
@@ -177,7 +179,7 @@ class ReplyCheck:
 
     @cached_property
     def _calls(self) -> list[Call]:
-        stored = (call for turn in turns(self.messages) for call in calls_in(turn, self.thread_id))
+        stored = (call for turn in self._all_turns() for call in calls_in(turn, self.thread_id))
         return list({call.id: call for call in (*stored, *self.writes())}.values())
 
     def _evidence_of_turn(self) -> Evidence:
@@ -186,8 +188,10 @@ class ReplyCheck:
         return Evidence(self.briefing.app, self.request, list(self._facts([self.turn])), screen, self.has_files)
 
     def evidence_of_thread(self) -> Evidence:
-        whole = [*turns(self.messages, end=self.turn.start), self.turn]
-        return Evidence(self.briefing.app, self.request, list(self._facts(whole)))
+        return Evidence(self.briefing.app, self.request, list(self._facts(self._all_turns())))
+
+    def _all_turns(self) -> list[Turn]:
+        return [*(one.turn for one in self.past), self.turn]
 
     def _facts(self, some_turns: list[Turn]) -> Iterator[CallFacts]:
         actions = self.briefing.app.actions

@@ -174,7 +174,7 @@ def outside_discussions(turn: Turn) -> Iterator[Step]:
 
 
 def _is_on_record(step: Step) -> bool:
-    return step.assignment is not None and any(result_mark(result).recorded for result in step.results.values())
+    return step.assignment is not None and step.is_recorded
 
 
 def _report(turn: Turn, origin: str) -> str:

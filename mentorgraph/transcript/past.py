@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from langchain_core.messages import AnyMessage
 
-from mentorgraph.storage.tail import turn_starts
-from mentorgraph.transcript.turn import Turn
+from mentorgraph.transcript.turn import Turn, turn_bounds
 
 T = TypeVar("T")
 
@@ -40,8 +38,7 @@ class Past:
         last_messages, turns = self._last
         if messages != last_messages:
             known = {one.messages[0].id: one for one in turns}
-            starts = sorted({0, *turn_starts(messages), len(messages)})
-            parts = (messages[start:end] for start, end in pairwise(starts))
+            parts = (messages[start:end] for start, end in turn_bounds(messages))
             turns = [
                 one if (one := known.get(part[0].id)) and one.messages == part else PastTurn(part) for part in parts
             ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall, ToolMessage
@@ -51,6 +52,11 @@ class Step:
 
     def __post_init__(self) -> None:
         self.agent = self.mark.agent
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the ledger has any of its calls."""
+        return any(result_mark(result).recorded for result in self.results.values())
 
     def open_calls(self) -> list[ToolCall]:
         """Actions in their order, and handoffs last."""
@@ -203,6 +209,10 @@ def last_begun_turn(messages: Sequence[AnyMessage], turn: Turn) -> tuple[Turn | 
 
 
 def turns(messages: Sequence[AnyMessage], start: int = 0, end: int | None = None) -> list[Turn]:
+    return [Turn(messages, first, last) for first, last in turn_bounds(messages, start, end)]
+
+
+def turn_bounds(messages: Sequence[AnyMessage], start: int = 0, end: int | None = None) -> Iterator[tuple[int, int]]:
+    """Where each turn starts and ends."""
     end = len(messages) if end is None else end
-    starts = [i for i in range(start, end) if i == start or messages[i].type == "human"]
-    return [Turn(messages, first, last) for first, last in zip(starts, [*starts[1:], end], strict=False)]
+    return pairwise([*(i for i in range(start, end) if i == start or messages[i].type == "human"), end])
